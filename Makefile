@@ -1,0 +1,44 @@
+# One set of flags for every step, so that they share Go's build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+
+.PHONY: help up down deploy test lint unit e2e bench generate install-local go
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 11
+
+up: install-local ## Start a local cluster with Ballast and one database, or update it (Linux, root)
+	@hack/demo
+
+down: ## Remove the local cluster and all its data
+	@hack/cluster down
+
+deploy: ## Push images to REGISTRY and install Ballast in kubectl's current cluster
+	@hack/deploy "$(REGISTRY)"
+
+test: lint unit e2e ## Run lint, unit and e2e
+
+lint: go ## Run the linters and go vet, and check that generated code is current
+	hack/generate --check
+	go mod tidy -diff
+	go vet -tags cluster ./...
+	hack/lint
+
+unit: go ## Run the unit tests with the race detector
+	CGO_ENABLED=1 go test -race ./...
+
+e2e: install-local ## Run the end-to-end tests in the local cluster; RUN=pattern picks some
+	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 40m -parallel 3 -run '$(RUN)' ./test/e2e
+
+bench: install-local ## Measure speed and memory against the targets
+	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 40m -run '$(RUN)' ./test/bench
+
+generate: go ## Regenerate code from the API types
+	hack/generate
+
+install-local:
+	@hack/install-local
+
+go:
+	@command -v go >/dev/null || { echo "go is missing: install Go from https://go.dev/dl" >&2; exit 1; }

@@ -1,0 +1,22 @@
+# Every field but image, for a database that matters. "kubectl explain databases.spec" describes them.
+apiVersion: ballast.db/v1
+kind: Database
+metadata:
+  name: orders
+spec:
+  engine: postgres
+  version: "17.10"
+  instances: 3
+  storage:
+    size: 20Gi
+  resources:
+    requests: {cpu: 250m, memory: 1Gi}
+    limits: {memory: 1Gi}
+  pod:
+    labels: {team: checkout}
+    topologySpreadConstraints:
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor}
+  service:
+    type: ClusterIP
+    annotations: {example.com/owner: checkout}
+  deletionPolicy: Protect

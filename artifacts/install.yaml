@@ -1,0 +1,272 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ballast-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: ballast-critical}
+value: 1000000000
+description: While Ballast's API server is down, discovery fails and no namespace finishes deleting.
+---
+# Roles for users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases, databases/status], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases], verbs: [create, update, patch, delete, deletecollection]}
+---
+# Engines are cluster-wide, so a binding in a namespace could not grant them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "ballast:engines"}
+rules:
+- {apiGroups: [ballast.db], resources: [engines], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "ballast:engines"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:engines"}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+# The API server.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ballast-apiserver, namespace: ballast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "ballast:apiserver"}
+rules:
+# Delegated authentication and authorization.
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+# Admission and flow control.
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [resourcequotas/status], verbs: [update]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  - mutatingadmissionpolicies
+  - mutatingadmissionpolicybindings
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs: [list, watch]
+- {apiGroups: [flowcontrol.apiserver.k8s.io], resources: [flowschemas, prioritylevelconfigurations], verbs: [list, watch]}
+# Checking a new Database against its class, and against the record and claims of an earlier namesake.
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+# Its own caBundle.
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.ballast.db], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "ballast:apiserver"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:apiserver"}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ballast-apiserver, namespace: ballast-system}
+rules:
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [ballast-apiserver-ca], verbs: [get]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [list, watch]}
+# Only dry runs, by which the host checks spec.pod.
+- {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ballast-apiserver, namespace: ballast-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-apiserver}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ballast-apiserver-authentication-reader, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: ballast-apiserver, namespace: ballast-system}
+spec:
+  selector: {app.kubernetes.io/name: ballast-apiserver}
+  ports:
+  - {name: https, port: 443, targetPort: https}
+---
+# The server fills in spec.caBundle.
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.ballast.db}
+spec:
+  group: ballast.db
+  version: v1
+  groupPriorityMinimum: 1000
+  versionPriority: 15
+  service: {name: ballast-apiserver, namespace: ballast-system}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: ballast-apiserver, namespace: ballast-system}
+spec:
+  # Each replica would have an etcd of its own. Raise this only with --etcd-servers.
+  replicas: 1
+  serviceName: ballast-apiserver
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: ballast-apiserver}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ballast-apiserver}
+    spec:
+      serviceAccountName: ballast-apiserver
+      priorityClassName: ballast-critical
+      enableServiceLinks: false
+      tolerations:
+      - {key: ballast.db/system, operator: Exists}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - {key: ballast.db/system, operator: Exists}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: apiserver
+        image: ghcr.io/ballast-db/ballast-apiserver:v0.1.0
+        ports:
+        - {name: https, containerPort: 10250}
+        readinessProbe:
+          httpGet: {scheme: HTTPS, port: https, path: /readyz}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        livenessProbe:
+          # Restarting would not bring an outside etcd back.
+          httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
+          timeoutSeconds: 5
+          failureThreshold: 12
+        resources:
+          requests: {cpu: 100m, memory: 192Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: data, mountPath: /var/lib/ballast}
+        - {name: run, mountPath: /run/ballast}
+      volumes:
+      - {name: run, emptyDir: {medium: Memory}}
+  volumeClaimTemplates:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: data}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources:
+        requests: {storage: 4Gi}
+---
+# The controller.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ballast-controller, namespace: ballast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "ballast:controller"}
+rules:
+# It updates a Database only to remove its finalizer.
+- {apiGroups: [ballast.db], resources: [databases], verbs: [get, list, watch, update]}
+- {apiGroups: [ballast.db], resources: [databases/status], verbs: [update]}
+- {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "ballast:controller"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:controller"}
+subjects:
+- {kind: ServiceAccount, name: ballast-controller, namespace: ballast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ballast-controller, namespace: ballast-system}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ballast-controller], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ballast-controller, namespace: ballast-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-controller}
+subjects:
+- {kind: ServiceAccount, name: ballast-controller, namespace: ballast-system}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ballast-controller, namespace: ballast-system}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: ballast-controller}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ballast-controller}
+    spec:
+      serviceAccountName: ballast-controller
+      priorityClassName: ballast-critical
+      enableServiceLinks: false
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: ballast-controller}
+              matchLabelKeys: [pod-template-hash]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: controller
+        image: ghcr.io/ballast-db/ballast-controller:v0.1.0
+        args:
+        - --agent-image=ghcr.io/ballast-db/ballast-agent:v0.1.0
+        resources:
+          requests: {cpu: 100m, memory: 64Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

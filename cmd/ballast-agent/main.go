@@ -1,0 +1,98 @@
+// Command ballast-agent is the first process of every database container.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/agent"
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/drivers"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/process"
+)
+
+const usage = `usage:
+  ballast-agent install USER                          copy this program into the pod
+  ballast-agent run --engine NAME --series SERIES     run the pod's engine
+  ballast-agent record                                print this volume's copy of the record`
+
+func main() {
+	if err := dispatch(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func dispatch(args []string) error {
+	switch {
+	case len(args) == 2 && args[0] == "install":
+		return agent.Install(layout.Bin, args[1])
+	case len(args) == 1 && args[0] == "record":
+		stored, err := agent.StoredRecord(layout.Volume)
+		if err == nil {
+			_, err = fmt.Printf("%s\n", stored)
+		}
+		return err
+	case len(args) > 0 && args[0] == "run":
+		return run(args[1:])
+	}
+	return errors.New(usage)
+}
+
+func run(args []string) error {
+	flags := flag.NewFlagSet("run", flag.ContinueOnError)
+	name := flags.String("engine", "", "the engine's name")
+	series := flags.String("series", "", "the series that the image must hold")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	processes, err := process.Supervise()
+	if err != nil {
+		return err
+	}
+	driver, err := drivers.New(*name, *series, engine.Paths{Data: agent.DataDir(layout.Volume), Run: layout.Run}, processes)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil)).With("program", "ballast-agent")
+	member := agent.New(pod, layout.Volume, driver, log)
+
+	// An image's STOPSIGNAL reaches the agent too. The others would end it, and the engine with it, uncleanly.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	signalled, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
+	defer stop()
+	ctx, fail := context.WithCancel(signalled)
+	defer fail()
+	failed := make(chan error, 2)
+	serve := func(listen func() error) { failed <- listen(); fail() }
+
+	control := server(layout.ControlPort, member.ControlHandler(), log)
+	control.TLSConfig = agent.ControlTLS(layout.Identity)
+	go serve(func() error { return control.ListenAndServeTLS("", "") })
+	go serve(server(layout.ProbePort, member.ProbeHandler(), log).ListenAndServe)
+	member.Run(ctx)
+	if len(failed) > 0 {
+		return <-failed
+	}
+	return nil
+}
+
+func server(port int, handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Addr: fmt.Sprintf(":%d", port), Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+	}
+}

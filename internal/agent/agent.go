@@ -1,0 +1,158 @@
+// Package agent is the first process of a database container. It stores what the controller assigns, makes the
+// engine enforce it, and reports. It needs neither the controller nor Kubernetes to resume after a restart.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"sync"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// Agent runs one member.
+type Agent struct {
+	root   string
+	driver engine.Driver
+	log    *slog.Logger
+	wake   chan struct{}
+
+	mu sync.Mutex
+	// volume is nil while it cannot be used.
+	volume *volume
+	orders *orders
+	// interrupt cancels the work in hand.
+	interrupt context.CancelFunc
+	report    protocol.Report
+	// changed is closed, and replaced, whenever report changes.
+	changed chan struct{}
+}
+
+// orders is an assignment with its record read. It never changes.
+type orders struct {
+	protocol.Assignment
+	record *record.Record
+}
+
+// New returns the agent of the named pod, whose volume is mounted at root.
+func New(pod, root string, driver engine.Driver, log *slog.Logger) *Agent {
+	return &Agent{
+		root: root, driver: driver, log: log,
+		wake:      make(chan struct{}, 1),
+		interrupt: func() {},
+		report:    protocol.Report{Pod: pod, Duty: topology.Wait},
+		changed:   make(chan struct{}),
+	}
+}
+
+// errRefused marks an assignment that must not be followed, as opposed to one that could not be stored.
+var errRefused = errors.New("refused")
+
+func readOrders(assignment protocol.Assignment) (*orders, error) {
+	rec, err := record.Decode(assignment.Record)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errRefused, err)
+	}
+	return &orders{Assignment: assignment, record: rec}, nil
+}
+
+// accept stores an assignment, and only then lets the loop act on it. It returns the record's revision.
+func (a *Agent) accept(assignment protocol.Assignment) (int64, error) {
+	next, err := readOrders(assignment)
+	if err != nil {
+		return 0, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if reason := a.objection(next); reason != "" {
+		return 0, fmt.Errorf("%w: %s", errRefused, reason)
+	}
+	if next.Settings == nil {
+		next.Settings = a.orders.Settings
+	}
+	if err := a.volume.store(next.Assignment); err != nil {
+		return 0, fmt.Errorf("storing the record on the volume: %w", err)
+	}
+	if last := a.orders; last != nil && (last.Member != next.Member || last.record.Topology.Epoch != next.record.Topology.Epoch) {
+		a.interrupt()
+	}
+	a.orders = next
+	a.publishLocked(a.describeOrders)
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+	return next.record.Revision, nil
+}
+
+func (a *Agent) describeOrders(r *protocol.Report) {
+	r.Tag, r.Database, r.Stored = "", "", 0
+	if o := a.orders; o != nil {
+		r.Tag, r.Database, r.Stored = o.Tag, o.record.ID, o.record.Revision
+	}
+}
+
+func (a *Agent) objection(next *orders) string {
+	switch last := a.orders; {
+	case a.volume == nil:
+		return "the volume cannot be used"
+	case next.Member.Pod != a.report.Pod || next.Member.Volume != a.volume.state.Volume:
+		return "the record was sent to another member"
+	case last == nil && next.Settings == nil:
+		return "the first assignment must carry settings"
+	case last == nil:
+		return ""
+	case last.record.ID != next.record.ID && a.volume.state.Data != topology.Empty:
+		return fmt.Sprintf("the volume holds the data of another database, %s", last.record.ID)
+	case last.record.ID == next.record.ID && next.record.Revision < last.record.Revision:
+		return fmt.Sprintf("the record is at revision %d, and this member has seen %d", next.record.Revision, last.record.Revision)
+	}
+	return ""
+}
+
+// Report returns the current report, and a channel that is closed when it changes.
+func (a *Agent) Report() (protocol.Report, <-chan struct{}) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.report, a.changed
+}
+
+// await returns true once the report meets the condition, or false once ctx is done.
+func (a *Agent) await(ctx context.Context, condition func(protocol.Report) bool) bool {
+	for {
+		report, changed := a.Report()
+		if condition(report) {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (a *Agent) publish(change func(*protocol.Report)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.publishLocked(change)
+}
+
+func (a *Agent) publishLocked(change func(*protocol.Report)) {
+	last := a.report
+	change(&a.report)
+	if reflect.DeepEqual(last, a.report) {
+		return
+	}
+	if now := a.report; now.Duty != last.Duty || now.Serving != last.Serving || now.Problem != last.Problem {
+		a.log.Info("member changed", "duty", now.Duty, "serving", now.Serving, "revision", now.Stored, "problem", now.Problem)
+	}
+	close(a.changed)
+	a.changed = make(chan struct{})
+}

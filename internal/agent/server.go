@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+)
+
+// ControlHandler serves the protocol. It must stand behind ControlTLS.
+func (a *Agent) ControlHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("PUT "+protocol.ApplyPath, a.apply)
+	mux.HandleFunc("GET "+protocol.ReportsPath, a.streamReports)
+	return mux
+}
+
+// ControlTLS admits only the controller. It reads dir on each connection, because the kubelet renews the files.
+func ControlTLS(dir string) *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		identity, err := tls.LoadX509KeyPair(filepath.Join(dir, layout.IdentityCertificate), filepath.Join(dir, layout.IdentityKey))
+		if err != nil {
+			return nil, err
+		}
+		control, err := os.ReadFile(filepath.Join(dir, layout.ControlCA)) //nolint:gosec // The path is the agent's own.
+		if err != nil {
+			return nil, err
+		}
+		return &tls.Config{
+			MinVersion:   tls.VersionTLS13,
+			Certificates: []tls.Certificate{identity},
+			ClientAuth:   tls.RequireAndVerifyClientCert,
+			ClientCAs:    pki.Pool(control),
+			VerifyConnection: func(state tls.ConnectionState) error {
+				if name := state.PeerCertificates[0].Subject.CommonName; name != protocol.ControllerName {
+					return fmt.Errorf("%q is not the controller", name)
+				}
+				return nil
+			},
+		}, nil
+	}}
+}
+
+func (a *Agent) apply(w http.ResponseWriter, r *http.Request) {
+	var assignment protocol.Assignment
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, protocol.MaxAssignment)).Decode(&assignment); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	revision, err := a.accept(assignment)
+	if errors.Is(err, errRefused) {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	} else if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), protocol.ApplyWait)
+	defer cancel()
+	if !a.await(ctx, func(report protocol.Report) bool { return report.Enforced >= revision }) {
+		w.WriteHeader(http.StatusAccepted)
+	}
+}
+
+func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
+	stream := http.NewResponseController(w)
+	heartbeat := time.NewTicker(protocol.Heartbeat)
+	defer heartbeat.Stop()
+	report, changed := a.Report()
+	err := json.NewEncoder(w).Encode(report)
+	for err == nil && stream.Flush() == nil {
+		select {
+		case <-changed:
+			report, changed = a.Report()
+			err = json.NewEncoder(w).Encode(report)
+		case <-heartbeat.C:
+			_, err = w.Write([]byte("\n"))
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+// ProbeHandler answers the kubelet. Until the engine has served once it holds each probe open, so that the pod
+// turns ready the moment that it is, not at the next probe.
+func (a *Agent) ProbeHandler() http.Handler {
+	var served atomic.Bool
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+layout.ReadyPath, func(w http.ResponseWriter, r *http.Request) {
+		hold := layout.ProbeHoldSeconds * time.Second
+		if served.Load() {
+			hold = 0
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), hold)
+		defer cancel()
+		if a.await(ctx, func(report protocol.Report) bool { return report.Serving }) {
+			served.Store(true)
+		} else {
+			http.Error(w, "the engine does not accept connections", http.StatusServiceUnavailable)
+		}
+	})
+	return mux
+}

@@ -1,0 +1,215 @@
+package agent
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/moby/sys/atomicwriter"
+	"golang.org/x/sys/unix"
+
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// What a volume holds. docs/formats.md describes it.
+const (
+	volumeFormat = 1
+	stateFile    = "member.json"
+	dataDir      = "data"
+	// incomingDir is filled and then renamed, so that dataDir is never half made.
+	incomingDir = "incoming"
+)
+
+// volumeState is the content of stateFile.
+type volumeState struct {
+	Format     int                  `json:"format"`
+	Volume     string               `json:"volume"`
+	Data       topology.Data        `json:"data"`
+	Assignment *protocol.Assignment `json:"assignment,omitempty"`
+}
+
+// volume is a member's disk. It is not safe for concurrent use.
+type volume struct {
+	root  *os.File
+	state volumeState
+	saved []byte
+}
+
+var errVolumeBusy = errors.New("another pod still uses this volume")
+
+// DataDir is where the engine's files are on the volume mounted at root.
+func DataDir(root string) string { return filepath.Join(root, dataDir) }
+
+// openVolume takes the volume for this process alone, and writes nothing to one that holds something else.
+func openVolume(path string) (*volume, error) {
+	root, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	v := &volume{root: root}
+	if err := v.load(); err != nil {
+		_ = root.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *volume) load() error {
+	// A pod that was deleted by force can still be running when its successor starts on the same node.
+	if err := unix.Flock(int(v.root.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return errVolumeBusy
+	} else if err != nil {
+		return fmt.Errorf("locking the volume: %w", err)
+	}
+	state, err := readState(v.root.Name())
+	if errors.Is(err, fs.ErrNotExist) {
+		return v.claim()
+	} else if err != nil {
+		return err
+	}
+	v.state = state
+	return v.reconcile()
+}
+
+func readState(root string) (volumeState, error) {
+	var state volumeState
+	data, err := os.ReadFile(filepath.Join(root, stateFile)) //nolint:gosec // The path is the agent's own.
+	if err != nil {
+		return state, err
+	}
+	if err := json.Unmarshal(data, &state); err != nil {
+		return state, fmt.Errorf("%s on the volume is damaged: %w", stateFile, err)
+	}
+	if state.Format != volumeFormat {
+		return state, fmt.Errorf("the volume has format %d, and this agent reads format %d", state.Format, volumeFormat)
+	}
+	return state, nil
+}
+
+// claim gives an empty volume its identity.
+func (v *volume) claim() error {
+	entries, err := os.ReadDir(v.root.Name())
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		// File systems and storage appliances put these on new volumes.
+		if name := entry.Name(); name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return fmt.Errorf("the volume already holds %q, which Ballast has no record of and will not replace; "+
+				"give the instance an empty volume", name)
+		}
+	}
+	return v.becomeNewMember()
+}
+
+func (v *volume) becomeNewMember() error {
+	return v.save(volumeState{Format: volumeFormat, Volume: rand.Text(), Data: topology.Empty})
+}
+
+// reconcile squares the state with the directories. It runs only while no engine does.
+func (v *volume) reconcile() error {
+	hasData, err := v.has(dataDir)
+	if err != nil {
+		return err
+	}
+	hasIncoming, err := v.has(incomingDir)
+	switch {
+	case err != nil:
+		return err
+	case v.state.Data == topology.Empty && hasData:
+		return fmt.Errorf("the volume holds a directory %q that Ballast did not make and will not replace", dataDir)
+	case v.state.Data == topology.Empty || hasData:
+		return nil
+	case hasIncoming:
+		return v.moveIn()
+	}
+	// Its data is gone, and with it every acknowledgement that it gave.
+	return v.becomeNewMember()
+}
+
+func (v *volume) has(name string) (bool, error) {
+	_, err := os.Lstat(v.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (v *volume) path(name string) string { return filepath.Join(v.root.Name(), name) }
+
+// stage calls fill on an empty directory, and makes what it wrote durable. Unlike the other methods it touches
+// no state, so it may run beside them.
+func (v *volume) stage(fill func(dir string) error) error {
+	dir := v.path(incomingDir)
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := fill(dir); err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	return unix.Syncfs(int(v.root.Fd()))
+}
+
+// commit makes what was staged the volume's data. If it is cut short, reconcile finishes it.
+func (v *volume) commit(data topology.Data) error {
+	next := v.state
+	next.Data = data
+	if err := v.save(next); err != nil {
+		return err
+	}
+	return v.moveIn()
+}
+
+func (v *volume) moveIn() error {
+	if err := os.Rename(v.path(incomingDir), v.path(dataDir)); err != nil {
+		return err
+	}
+	return v.root.Sync()
+}
+
+// store makes an assignment durable, without its passwords.
+func (v *volume) store(assignment protocol.Assignment) error {
+	assignment.Tag, assignment.Logins, assignment.PrimaryServes = "", nil, false
+	next := v.state
+	next.Assignment = &assignment
+	return v.save(next)
+}
+
+func (v *volume) save(state volumeState) error {
+	data, err := json.Marshal(state)
+	if err != nil || bytes.Equal(data, v.saved) {
+		return err
+	}
+	// If this fails halfway, what is on disk is unknown, and the next save must not be skipped.
+	v.saved = nil
+	if err := atomicwriter.WriteFile(v.path(stateFile), data, 0o600); err != nil {
+		return err
+	}
+	if err := v.root.Sync(); err != nil {
+		return err
+	}
+	v.state, v.saved = state, data
+	return nil
+}
+
+// StoredRecord returns the copy of the record on the volume mounted at root.
+func StoredRecord(root string) ([]byte, error) {
+	state, err := readState(root)
+	if err != nil {
+		return nil, err
+	}
+	if state.Assignment == nil {
+		return nil, errors.New("this volume holds no record")
+	}
+	return state.Assignment.Record, nil
+}

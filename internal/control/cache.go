@@ -1,0 +1,119 @@
+package control
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/ballast-db/ballast/internal/names"
+)
+
+// Object is a Kubernetes object.
+type Object interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
+// Cache is an informer whose objects each belong to one database. They are shared: copy before changing.
+type Cache[T Object] struct {
+	informer cache.SharedIndexInformer
+	owner    func(metav1.Object) names.Database
+}
+
+const byDatabase = "database"
+
+func newCache[T Object](informer cache.SharedIndexInformer, owner func(metav1.Object) names.Database) *Cache[T] {
+	// These fail only on an informer that has started.
+	_ = informer.SetTransform(func(object any) (any, error) {
+		object.(T).SetManagedFields(nil)
+		return object, nil
+	})
+	_ = informer.AddIndexers(cache.Indexers{byDatabase: func(object any) ([]string, error) {
+		return []string{owner(object.(T)).String()}, nil
+	}})
+	return &Cache[T]{informer: informer, owner: owner}
+}
+
+// children caches only objects with Ballast's labels, never all of a cluster's pods or Secrets.
+func children[T Object](client cache.Getter, resource string, example T) *Cache[T] {
+	source := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
+		options.LabelSelector = names.DatabaseLabel + "," + names.ComponentLabel
+	})
+	return newCache[T](cache.NewSharedIndexInformer(source, example, 0, nil), func(object metav1.Object) names.Database {
+		return names.Database{Namespace: object.GetNamespace(), Name: object.GetLabels()[names.DatabaseLabel]}
+	})
+}
+
+// own caches one of Ballast's kinds. While that API is down it asks every second, where an informer left to
+// itself would back off, and notice up to a minute late that it is back.
+func own[T Object](client cache.Getter, resource string, example T, owner func(metav1.Object) names.Database) *Cache[T] {
+	source := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(*metav1.ListOptions) {})
+	patient := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return whenServed(ctx, func() (runtime.Object, error) { return source.ListWithContext(ctx, options) })
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return whenServed(ctx, func() (watch.Interface, error) { return source.WatchWithContext(ctx, options) })
+		},
+	}
+	return newCache[T](cache.NewSharedIndexInformer(patient, example, 0, nil), owner)
+}
+
+func whenServed[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	for {
+		result, err := call()
+		if !apierrors.IsServiceUnavailable(err) && !apierrors.IsNotFound(err) {
+			return result, err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return result, err
+		}
+	}
+}
+
+// Get returns the named object, or nil.
+func (c *Cache[T]) Get(namespace, name string) T {
+	object, _, _ := c.informer.GetStore().GetByKey(namespace + "/" + name)
+	typed, _ := object.(T)
+	return typed
+}
+
+// Of returns a database's objects, in no order.
+func (c *Cache[T]) Of(db names.Database) []T {
+	objects, _ := c.informer.GetIndexer().ByIndex(byDatabase, db.String())
+	typed := make([]T, len(objects))
+	for i, object := range objects {
+		typed[i] = object.(T)
+	}
+	return typed
+}
+
+// Subscribe calls changed with the database of each object that exists, comes, changes or goes.
+func (c *Cache[T]) Subscribe(changed func(names.Database)) {
+	tell := func(object any) {
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		if typed, ok := object.(T); ok {
+			changed(c.owner(typed))
+		}
+	}
+	// This fails only once the informer has stopped.
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: tell, DeleteFunc: tell,
+		UpdateFunc: func(last, next any) { tell(last); tell(next) },
+	})
+}
+
+// Synced reports whether the cache has been filled.
+func (c *Cache[T]) Synced() bool { return c.informer.HasSynced() }
+
+func (c *Cache[T]) run(ctx context.Context) { c.informer.RunWithContext(ctx) }

@@ -1,0 +1,100 @@
+package control
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/ballast-db/ballast/internal/names"
+)
+
+// Source tells a loop which database to look at.
+type Source interface {
+	Subscribe(changed func(names.Database))
+	Synced() bool
+}
+
+// Loop is one controller. It never syncs one database twice at once.
+type Loop struct {
+	Name    string
+	Workers int
+	Sources []Source
+	// Sync returns how soon to look again unprompted, or 0. Waiting is a result, not an error.
+	Sync func(ctx context.Context, db names.Database) (time.Duration, error)
+}
+
+const syncTimeout = 30 * time.Second
+
+// Run waits for the sources, and then works until ctx is done.
+func (l Loop) Run(ctx context.Context) {
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[names.Database](10*time.Millisecond, 5*time.Second))
+	defer context.AfterFunc(ctx, queue.ShutDown)()
+	for _, source := range l.Sources {
+		source.Subscribe(queue.Add)
+		synced := func(context.Context) (bool, error) { return source.Synced(), nil }
+		if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, synced) != nil {
+			return
+		}
+	}
+	klog.InfoS("Loop started", "loop", l.Name)
+	var workers sync.WaitGroup
+	for range l.Workers {
+		workers.Go(func() {
+			for db, done := queue.Get(); !done && ctx.Err() == nil; db, done = queue.Get() {
+				l.work(ctx, queue, db)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+func (l Loop) work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[names.Database], db names.Database) {
+	defer queue.Done(db)
+	bounded, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	again, err := l.Sync(bounded, db)
+	if again > 0 {
+		queue.AddAfter(db, again)
+	}
+	if err == nil {
+		queue.Forget(db)
+		return
+	}
+	if !Stale(err) && ctx.Err() == nil {
+		klog.ErrorS(err, "Will try again", "loop", l.Name, "database", db)
+	}
+	queue.AddRateLimited(db)
+}
+
+// Stale reports whether a write failed only because it rested on an old read.
+func Stale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+// Signal is a Source that the controller's own parts fire.
+type Signal struct {
+	mu          sync.RWMutex
+	subscribers []func(names.Database)
+}
+
+// Subscribe implements Source.
+func (s *Signal) Subscribe(changed func(names.Database)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.subscribers = append(s.subscribers, changed)
+}
+
+// Synced implements Source.
+func (*Signal) Synced() bool { return true }
+
+// Fire tells every subscriber.
+func (s *Signal) Fire(db names.Database) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, changed := range s.subscribers {
+		changed(db)
+	}
+}

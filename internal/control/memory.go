@@ -1,0 +1,121 @@
+package control
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/ballast-db/ballast/internal/keys"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/record"
+)
+
+// memory is what the loops remember of each database. All of it can be lost at any time.
+type memory struct {
+	mu       sync.Mutex
+	records  map[names.Database]*kube.Stored
+	keys     map[names.Database]keys.Keys
+	outcomes map[names.Database]Outcome
+}
+
+func newMemory() *memory {
+	return &memory{
+		records:  map[names.Database]*kube.Stored{},
+		keys:     map[names.Database]keys.Keys{},
+		outcomes: map[names.Database]Outcome{},
+	}
+}
+
+// Record returns a database's record from the cache, or nil. It is never older than the controller's last swap.
+func (w *World) Record(db names.Database) (*kube.Stored, error) {
+	w.memory.mu.Lock()
+	defer w.memory.mu.Unlock()
+	configMap := w.ConfigMaps.Get(db.Namespace, db.Record())
+	if configMap == nil {
+		delete(w.memory.records, db)
+		delete(w.memory.keys, db)
+		return nil, nil
+	}
+	if known := w.memory.records[db]; known != nil && !older(known.ConfigMap.ResourceVersion, configMap.ResourceVersion) {
+		return known, nil
+	}
+	stored, err := kube.Read(db, configMap)
+	if err == nil {
+		w.memory.records[db] = stored
+	}
+	return stored, err
+}
+
+func older(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err != nil || order < 0
+}
+
+// Swap replaces a record if it has not changed since it was read.
+func (w *World) Swap(ctx context.Context, last *kube.Stored, next record.Record) (*kube.Stored, error) {
+	stored, err := last.Swap(ctx, w.Host.CoreV1(), next)
+	if err != nil {
+		return nil, err
+	}
+	w.memory.mu.Lock()
+	defer w.memory.mu.Unlock()
+	if known := w.memory.records[last.Database]; known == nil || older(known.ConfigMap.ResourceVersion, stored.ConfigMap.ResourceVersion) {
+		w.memory.records[last.Database] = stored
+	}
+	return stored, nil
+}
+
+// Keys returns the keys that go with a record, or nil. It remembers them, so that a Secret that is deleted or
+// edited can be put back as it was.
+func (w *World) Keys(stored *kube.Stored) keys.Keys {
+	db := stored.Database
+	w.memory.mu.Lock()
+	defer w.memory.mu.Unlock()
+	if known := w.memory.keys[db]; known.Digest() == stored.Keys {
+		return known
+	}
+	if secret := w.Secrets.Get(db.Namespace, db.KeysSecret()); secret != nil && keys.Keys(secret.Data).Digest() == stored.Keys {
+		w.memory.keys[db] = secret.Data
+		return secret.Data
+	}
+	return nil
+}
+
+// Outcome is how the workload loop last fared with one generation of a Database.
+type Outcome struct {
+	Owner record.Owner
+	// Hindrance is zero if every object is as it should be.
+	Hindrance Hindrance
+}
+
+// Hindrance is something that a database waits for.
+type Hindrance struct {
+	// Reason is one word for programs. Message says what is waited for, or what to do.
+	Reason, Message string
+	// Stalled is set if only a person can end the wait.
+	Stalled bool
+}
+
+func (h Hindrance) Error() string { return h.Message }
+
+// Outcome returns the last outcome, which is zero if there has been none in this term.
+func (w *World) Outcome(db names.Database) Outcome {
+	w.memory.mu.Lock()
+	defer w.memory.mu.Unlock()
+	return w.memory.outcomes[db]
+}
+
+// SetOutcome tells the status loop. A zero outcome forgets the database.
+func (w *World) SetOutcome(db names.Database, outcome Outcome) {
+	w.memory.mu.Lock()
+	same := w.memory.outcomes[db] == outcome
+	if w.memory.outcomes[db] = outcome; outcome == (Outcome{}) {
+		delete(w.memory.outcomes, db)
+	}
+	w.memory.mu.Unlock()
+	if !same {
+		w.Outcomes.Fire(db)
+	}
+}

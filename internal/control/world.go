@@ -1,0 +1,123 @@
+// Package control holds what the controller's loops share: caches of the cluster, the agents, and the loop itself.
+package control
+
+import (
+	"context"
+	"crypto/tls"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	events "k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/ballast-db/ballast/internal/fleet"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	ballastclient "github.com/ballast-db/ballast/pkg/generated/clientset/versioned/typed/ballast/v1"
+)
+
+// Name is the controller's Deployment, its Lease and the source of its events.
+const Name = "ballast-controller"
+
+const authoritySecret = "ballast-controller-ca"
+
+// Config is what the controller is started with.
+type Config struct {
+	Host    kubernetes.Interface
+	Ballast ballastclient.BallastV1Interface
+	// Namespace is Ballast's own.
+	Namespace     string
+	AgentImage    string
+	ClusterDomain string
+}
+
+// World is what the loops see during one term as leader.
+type World struct {
+	Config
+	// ControlCA is what agents trust the controller by.
+	ControlCA []byte
+
+	Databases    *Cache[*v1.Database]
+	ConfigMaps   *Cache[*corev1.ConfigMap]
+	Secrets      *Cache[*corev1.Secret]
+	Services     *Cache[*corev1.Service]
+	Pods         *Cache[*corev1.Pod]
+	Claims       *Cache[*corev1.PersistentVolumeClaim]
+	StatefulSets *Cache[*appsv1.StatefulSet]
+	Budgets      *Cache[*policyv1.PodDisruptionBudget]
+
+	Fleet *fleet.Fleet
+	// Reports fires when something is heard from an agent, and Outcomes when the workload loop has a new one.
+	Reports, Outcomes Signal
+
+	recorder events.EventRecorder
+	memory   *memory
+}
+
+// Watch fills a World, and keeps it current until ctx is done.
+func Watch(ctx context.Context, config Config) (*World, error) {
+	core := config.Host.CoreV1()
+	authority, err := kube.Authority(ctx, core.Secrets(config.Namespace), authoritySecret)
+	if err != nil {
+		return nil, err
+	}
+	w := &World{
+		Config: config, ControlCA: authority.Certificate, memory: newMemory(),
+		Databases:    own(config.Ballast.RESTClient(), "databases", &v1.Database{}, Named),
+		ConfigMaps:   children(core.RESTClient(), "configmaps", &corev1.ConfigMap{}),
+		Secrets:      children(core.RESTClient(), "secrets", &corev1.Secret{}),
+		Services:     children(core.RESTClient(), "services", &corev1.Service{}),
+		Pods:         children(core.RESTClient(), "pods", &corev1.Pod{}),
+		Claims:       children(core.RESTClient(), "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}),
+		StatefulSets: children(config.Host.AppsV1().RESTClient(), "statefulsets", &appsv1.StatefulSet{}),
+		Budgets:      children(config.Host.PolicyV1().RESTClient(), "poddisruptionbudgets", &policyv1.PodDisruptionBudget{}),
+	}
+	w.Fleet = fleet.New(ctx, identity(authority), w.Reports.Fire)
+	broadcaster := events.NewBroadcaster(events.WithContext(ctx), events.WithCorrelatorOptions(events.CorrelatorOptions{
+		// The default drops all but one event in five minutes after a database's first 25.
+		BurstSize: 100, QPS: 1,
+	}))
+	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events(metav1.NamespaceAll)})
+	w.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: Name})
+	for _, run := range []func(context.Context){
+		w.Databases.run, w.ConfigMaps.run, w.Secrets.run, w.Services.run, w.Pods.run, w.Claims.run, w.StatefulSets.run, w.Budgets.run,
+	} {
+		go run(ctx)
+	}
+	return w, nil
+}
+
+// identity issues the controller's certificate afresh for each connection, so that it never needs renewing.
+func identity(authority *pki.Authority) func() (*tls.Certificate, error) {
+	return func() (*tls.Certificate, error) {
+		pair, err := authority.Issue(pki.Subject{Name: protocol.ControllerName}, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+		return &certificate, err
+	}
+}
+
+// Named returns the names of a Database.
+func Named(db metav1.Object) names.Database {
+	return names.Database{Namespace: db.GetNamespace(), Name: db.GetName()}
+}
+
+// Event puts an event on the Database with this UID, and logs it. It needs only the host's API.
+func (w *World) Event(db names.Database, uid, kind, reason, message string) {
+	klog.InfoS(message, "database", db, "reason", reason)
+	w.recorder.Event(&corev1.ObjectReference{
+		APIVersion: v1.SchemeGroupVersion.String(), Kind: "Database", Namespace: db.Namespace, Name: db.Name, UID: types.UID(uid),
+	}, kind, reason, message)
+}

@@ -1,0 +1,51 @@
+// Package engine defines the two halves of a database engine. The Description is pure data for the API server
+// and the controller. The Driver runs the engine, and only the agent links it.
+package engine
+
+import "strings"
+
+// Description says what an engine is, without touching one.
+type Description struct {
+	// Name is the canonical spelling in spec.engine.
+	Name        string
+	DisplayName string
+	// Aliases are other spellings, in lower case.
+	Aliases []string
+	// Series lists what the driver can run, oldest first.
+	Series []string
+	// Releases is the built-in catalog.
+	Releases []Release
+	Port     int32
+	// User is the account that the makers' images run the engine as, and UID its user and group id.
+	User string
+	UID  int64
+	// BindingType is the connection Secret's type, as the Service Binding specification names it.
+	BindingType string
+	// Env lets the engine's own client work under kubectl exec with no arguments.
+	Env map[string]string
+	// URI formats a connection string that verifies the server.
+	URI func(host string, login Login) string
+}
+
+// Release is one exact version and its image.
+type Release struct {
+	Version string `json:"version"`
+	Image   string `json:"image"`
+}
+
+// Login is an application's account, and the database that it owns.
+type Login struct {
+	Database string `json:"database"`
+	Username string `json:"username"`
+	Password string `json:"password"`
+}
+
+// SeriesOf returns the series that version is or belongs to, or "" if the driver cannot run it.
+func (d *Description) SeriesOf(version string) string {
+	for _, series := range d.Series {
+		if version == series || strings.HasPrefix(version, series+".") {
+			return series
+		}
+	}
+	return ""
+}

@@ -1,0 +1,19 @@
+// Package drivers lists the drivers of all engines.
+package drivers
+
+import (
+	"fmt"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+	pgdriver "github.com/ballast-db/ballast/internal/engine/postgres/driver"
+	"github.com/ballast-db/ballast/internal/process"
+)
+
+// New returns the driver for one series of the named engine.
+func New(name, series string, paths engine.Paths, processes *process.Supervisor) (engine.Driver, error) {
+	if name == postgres.Name {
+		return pgdriver.New(series, paths, processes), nil
+	}
+	return nil, fmt.Errorf("this agent has no driver for %q", name)
+}

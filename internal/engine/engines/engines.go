@@ -1,0 +1,35 @@
+// Package engines lists the descriptions of all engines.
+package engines
+
+import (
+	"slices"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+	"github.com/ballast-db/ballast/internal/input"
+)
+
+// All returns every engine, ordered by name.
+func All() []*engine.Description {
+	return []*engine.Description{postgres.Description()}
+}
+
+// Names returns the canonical name of every engine.
+func Names() []string {
+	var names []string
+	for _, description := range All() {
+		names = append(names, description.Name)
+	}
+	return names
+}
+
+// Find returns the engine that typed is a spelling of, or nil.
+func Find(typed string) *engine.Description {
+	word := input.Fold(typed)
+	for _, description := range All() {
+		if word == description.Name || slices.Contains(description.Aliases, word) {
+			return description
+		}
+	}
+	return nil
+}

@@ -1,0 +1,179 @@
+package driver
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/atomicwriter"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// These lie outside the data directory, so that a copy of it carries no member's settings or keys.
+const (
+	configFile      = "postgresql.conf"
+	hbaFile         = "pg_hba.conf"
+	identFile       = "pg_ident.conf"
+	caFile          = "ca.crt"
+	serverCert      = "server.crt"
+	serverKey       = "server.key"
+	replicationCert = "replication.crt"
+	replicationKey  = "replication.key"
+)
+
+// digestSetting shows which files the server has read.
+const digestSetting = "ballast.config"
+
+// The first line that matches decides.
+const hba = `
+local   all         ` + postgres.Superuser + ` peer
+hostssl replication ` + engine.ReplicationUser + ` all cert
+host    all         ` + postgres.Superuser + `,` + engine.ReplicationUser + ` all reject
+hostssl all         all all scram-sha-256
+host    all         all all reject
+`
+
+func (d *Driver) file(name string) string { return filepath.Join(d.paths.Run, name) }
+
+// writeFiles writes all that the server reads, and returns the value of digestSetting in it.
+func (d *Driver) writeFiles(config engine.Config) (string, error) {
+	settings := d.settings(config)
+	files := map[string]string{
+		configFile: render(settings), hbaFile: hba, identFile: "", caFile: config.CA,
+		serverCert: config.Server.Certificate, serverKey: config.Server.Key,
+		replicationCert: config.Replication.Certificate, replicationKey: config.Replication.Key,
+	}
+	digest := fmt.Sprintf("%.8x", sha256.Sum256([]byte(render(files))))
+	settings[digestSetting] = digest
+	files[configFile] = render(settings)
+	for name, content := range files {
+		if err := atomicwriter.WriteFile(d.file(name), []byte(content), 0o600); err != nil {
+			return "", err
+		}
+	}
+	return digest, nil
+}
+
+func render(settings map[string]string) string {
+	quote := strings.NewReplacer(`\`, `\\`, `'`, `''`, "\n", `\n`, "\r", `\r`)
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		fmt.Fprintf(&text, "%s = '%s'\n", name, quote.Replace(settings[name]))
+	}
+	return text.String()
+}
+
+func (d *Driver) settings(config engine.Config) map[string]string {
+	settings := map[string]string{
+		"listen_addresses":        "*",
+		"port":                    strconv.Itoa(postgres.Port),
+		"unix_socket_directories": d.paths.Run,
+		"hba_file":                d.file(hbaFile),
+		"ident_file":              d.file(identFile),
+
+		"ssl":                      "on",
+		"ssl_min_protocol_version": "TLSv1.2",
+		"ssl_ca_file":              d.file(caFile),
+		"ssl_cert_file":            d.file(serverCert),
+		"ssl_key_file":             d.file(serverKey),
+		"password_encryption":      "scram-sha-256",
+
+		// Changing these takes a restart, so they are ready for archiving and logical decoding from the start.
+		"wal_level":             "logical",
+		"archive_mode":          "always",
+		"archive_command":       "exit 0",
+		"max_wal_senders":       "32",
+		"max_replication_slots": "32",
+
+		"synchronous_commit":          "on",
+		"synchronous_standby_names":   standbyNames(config.Rule),
+		"wal_retrieve_retry_interval": "200ms",
+		"wal_sender_timeout":          "15s",
+		"wal_receiver_timeout":        "15s",
+		// The agent restarts a crashed server, and so knows of it.
+		"restart_after_crash": "off",
+		// A container can be offered huge pages that its cgroup then denies, which ends in SIGBUS.
+		"huge_pages": "off",
+
+		"timezone":                   "UTC",
+		"log_timezone":               "UTC",
+		"log_line_prefix":            "%m [%p] %q%u@%d ",
+		"default_text_search_config": "pg_catalog.english",
+	}
+	maps.Copy(settings, sizes(config.MemoryBytes, config.StorageBytes))
+	if config.Upstream != nil {
+		settings["primary_conninfo"] = d.conninfo(config.Upstream, standbyName(config.Self))
+		settings["primary_slot_name"] = slotName(config.Self)
+	}
+	return settings
+}
+
+// sizes derives the memory settings from the container's memory, and bounds the log by the volume's size.
+func sizes(memory, storage int64) map[string]string {
+	const mib, gib = 1 << 20, 1 << 30
+	megabytes := func(bytes, least, most int64) string { return fmt.Sprintf("%dMB", min(max(bytes, least), most)/mib) }
+	return map[string]string{
+		"shared_buffers":       megabytes(memory/4, 16*mib, 1024*gib),
+		"effective_cache_size": megabytes(memory/4*3, 16*mib, 4096*gib),
+		"maintenance_work_mem": megabytes(memory/16, 8*mib, 2*gib),
+		// A quarter of the memory, shared among the 100 connections.
+		"work_mem":               megabytes(memory/400, 2*mib, 256*mib),
+		"min_wal_size":           "32MB",
+		"max_wal_size":           megabytes(storage/8, 32*mib, 16*gib),
+		"max_slot_wal_keep_size": megabytes(storage/4, 64*mib, 1024*gib),
+	}
+}
+
+// standbyName holds the member's key, so that another volume in the same pod acknowledges nothing in its name.
+func standbyName(member topology.Member) string { return member.Pod + "/" + member.Key() }
+
+const slotPrefix = "ballast_"
+
+func slotName(member topology.Member) string { return slotPrefix + member.Key() }
+
+func each(members []topology.Member, name func(topology.Member) string) []string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = name(member)
+	}
+	return names
+}
+
+// standbyNames renders a rule. With none it names a standby that cannot exist, so that commits wait.
+func standbyNames(rule *topology.Rule) string {
+	switch {
+	case rule == nil:
+		return `ANY 1 ("none")`
+	case rule.Quorum == 0:
+		return ""
+	}
+	return fmt.Sprintf(`ANY %d ("%s")`, rule.Quorum, strings.Join(each(rule.Members, standbyName), `", "`))
+}
+
+// conninfo tries the primary's last known address and then its name. target_session_attrs passes over a replica
+// that has since been given that address.
+func (d *Driver) conninfo(upstream *engine.Upstream, application string) string {
+	hosts, addresses := upstream.Host, ""
+	if upstream.IP != "" {
+		hosts, addresses = hosts+","+hosts, upstream.IP+","
+	}
+	quote := strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+	var pairs []string
+	for _, pair := range [][2]string{
+		{"host", hosts}, {"hostaddr", addresses}, {"port", strconv.Itoa(postgres.Port)}, {"target_session_attrs", "primary"},
+		{"user", engine.ReplicationUser}, {"application_name", application},
+		{"sslmode", "verify-full"}, {"sslrootcert", d.file(caFile)}, {"sslcert", d.file(replicationCert)}, {"sslkey", d.file(replicationKey)},
+		{"gssencmode", "disable"}, {"connect_timeout", "2"},
+		{"keepalives_idle", "5"}, {"keepalives_interval", "2"}, {"keepalives_count", "5"},
+	} {
+		pairs = append(pairs, fmt.Sprintf("%s='%s'", pair[0], quote.Replace(pair[1])))
+	}
+	return strings.Join(pairs, " ")
+}

@@ -1,0 +1,74 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+)
+
+func (d *Driver) socketLock() string { return d.file(fmt.Sprintf(".s.PGSQL.%d.lock", postgres.Port)) }
+
+// session returns the agent's connection, as superuser over the socket.
+func (d *Driver) session(ctx context.Context) (*pgx.Conn, error) {
+	if d.conn != nil && !d.conn.IsClosed() {
+		return d.conn, nil
+	}
+	config, err := pgx.ParseConfig(fmt.Sprintf("host=%s port=%d user=%s dbname=postgres", d.paths.Run, postgres.Port, postgres.Superuser))
+	if err != nil {
+		return nil, err
+	}
+	config.RuntimeParams = map[string]string{
+		"application_name": "ballast-agent",
+		"search_path":      "pg_catalog",
+		// The agent's own writes are repeated on any new primary, and must not wait for replicas that need them to join.
+		"synchronous_commit": "local",
+		"lock_timeout":       "2s",
+		// Some statements hold a password's verifier.
+		"log_statement":              "none",
+		"log_min_error_statement":    "panic",
+		"log_min_duration_statement": "-1",
+	}
+	d.conn, err = pgx.ConnectConfig(ctx, config)
+	return d.conn, err
+}
+
+func (d *Driver) disconnect() {
+	if d.conn != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = d.conn.Close(ctx)
+	}
+}
+
+func (d *Driver) exec(ctx context.Context, sql string, args ...any) error {
+	conn, err := d.session(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, sql, args...)
+	return err
+}
+
+// value returns the one value that a query yields.
+func value[T any](ctx context.Context, d *Driver, sql string, args ...any) (T, error) {
+	var result T
+	conn, err := d.session(ctx)
+	if err != nil {
+		return result, err
+	}
+	err = conn.QueryRow(ctx, sql, args...).Scan(&result)
+	return result, err
+}
+
+// execFormatted runs a statement that takes no parameters, with the server's format() doing the quoting.
+func (d *Driver) execFormatted(ctx context.Context, format string, args ...string) error {
+	statement, err := value[string](ctx, d, "SELECT format($1::text, VARIADIC $2::text[])", format, args)
+	if err != nil {
+		return err
+	}
+	return d.exec(ctx, statement)
+}

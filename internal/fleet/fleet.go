@@ -1,0 +1,92 @@
+// Package fleet keeps the controller's connections to agents. Each has its own goroutines, so a hung agent holds
+// up no loop and no other database.
+package fleet
+
+import (
+	"context"
+	"crypto/tls"
+	"sync"
+
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/protocol"
+)
+
+// Fleet is safe for concurrent use.
+type Fleet struct {
+	ctx      context.Context //nolint:containedctx // It bounds the links, which outlive any call.
+	identity func() (*tls.Certificate, error)
+	changed  func(names.Database)
+
+	mu    sync.Mutex
+	links map[names.Database]map[string]*link
+}
+
+// Target is one agent.
+type Target struct {
+	// PodUID tells a pod from its successor at the same address.
+	PodUID string
+	// Address is a host and a port.
+	Address string
+	// CA must have signed the agent's certificate.
+	CA string
+}
+
+// View is what is known of one agent.
+type View struct {
+	PodUID string
+	// Report is nil while the agent cannot be heard.
+	Report *protocol.Report
+	// Silence says why there is no report. It is empty until the first attempt has failed.
+	Silence string
+	// Refusal says why the agent did not take its assignment.
+	Refusal string
+}
+
+// New returns a Fleet that calls changed whenever a View changes, until ctx is done.
+func New(ctx context.Context, identity func() (*tls.Certificate, error), changed func(names.Database)) *Fleet {
+	return &Fleet{ctx: ctx, identity: identity, changed: changed, links: map[names.Database]map[string]*link{}}
+}
+
+// Connect leaves a database with links to exactly these targets, by pod name.
+func (f *Fleet) Connect(db names.Database, targets map[string]Target) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	links := map[string]*link{}
+	for pod, l := range f.links[db] {
+		if l.target == targets[pod] {
+			links[pod] = l
+		} else {
+			l.close()
+		}
+	}
+	for pod, target := range targets {
+		if links[pod] == nil {
+			links[pod] = f.open(db, pod, target)
+		}
+	}
+	if f.links[db] = links; len(links) == 0 {
+		delete(f.links, db)
+	}
+}
+
+// Views returns what is known of a database's agents, by pod name.
+func (f *Fleet) Views(db names.Database) map[string]View {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	views := map[string]View{}
+	for pod, l := range f.links[db] {
+		views[pod] = l.snapshot()
+	}
+	return views
+}
+
+// Assign has an assignment delivered, again and again if need be, until another replaces it.
+func (f *Fleet) Assign(db names.Database, assignment protocol.Assignment) error {
+	f.mu.Lock()
+	l := f.links[db][assignment.Member.Pod]
+	f.mu.Unlock()
+	if l == nil {
+		return nil
+	}
+	return l.assign(assignment)
+}

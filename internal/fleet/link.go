@@ -1,0 +1,233 @@
+package fleet
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/keys"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+)
+
+const (
+	// silenceLimit is how long a stream may be silent before it counts as broken.
+	silenceLimit = 5 * time.Second
+	// A link is redialled eagerly for a while after it was made or last worked, since the agent is then starting.
+	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
+	resend                            = time.Second
+)
+
+type link struct {
+	pod     string
+	target  Target
+	client  *http.Client
+	changed func()
+	close   context.CancelFunc
+	wake    chan struct{}
+
+	mu   sync.Mutex
+	view View
+	// body is the encoded assignment that the agent should have, and tag its tag.
+	body []byte
+	tag  string
+	// abandon cancels the delivery in hand.
+	abandon context.CancelFunc
+}
+
+func (f *Fleet) open(db names.Database, pod string, target Target) *link {
+	ctx, cancel := context.WithCancel(f.ctx)
+	l := &link{
+		pod: pod, target: target, close: cancel, abandon: func() {},
+		changed: func() { f.changed(db) },
+		wake:    make(chan struct{}, 1),
+		view:    View{PodUID: target.PodUID},
+		client: &http.Client{Transport: &http.Transport{
+			// An idle connection may have died unnoticed, and deliveries are rare.
+			DisableKeepAlives:      true,
+			MaxResponseHeaderBytes: 4 << 10,
+			TLSClientConfig: &tls.Config{
+				MinVersion: tls.VersionTLS13, ServerName: keys.AgentHost(db), RootCAs: pki.Pool([]byte(target.CA)),
+				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return f.identity() },
+			},
+		}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+	}
+	go l.listen(ctx)
+	go l.deliver(ctx)
+	return l
+}
+
+func (l *link) snapshot() View {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.view
+}
+
+func (l *link) update(change func(*View)) {
+	l.mu.Lock()
+	last := l.view
+	change(&l.view)
+	same := last == l.view
+	l.mu.Unlock()
+	if !same {
+		l.nudge()
+		l.changed()
+	}
+}
+
+func (l *link) nudge() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *link) call(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+l.target.Address+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	response, err := l.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 512))
+	return nil, answerError(strings.TrimSpace(string(reason)))
+}
+
+// answerError is what an agent said, as opposed to a failure to reach it.
+type answerError string
+
+func (e answerError) Error() string { return string(e) }
+
+func (l *link) listen(ctx context.Context) {
+	for hopeful := time.Now(); ; {
+		err := l.stream(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if l.snapshot().Report != nil {
+			hopeful = time.Now()
+		}
+		// Without the port numbers the text is the same each time, so it causes no status writes.
+		if network, ok := errors.AsType[*net.OpError](err); ok {
+			err = network.Err
+		}
+		l.update(func(v *View) { v.Report, v.Silence = nil, err.Error() })
+		if time.Since(hopeful) < eagerFor {
+			pause(ctx, eagerRedial, nil)
+		} else {
+			pause(ctx, slowRedial, nil)
+		}
+	}
+}
+
+func (l *link) stream(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("no answer for %s", silenceLimit)) })
+	defer watchdog.Stop()
+	body, err := l.call(ctx, http.MethodGet, protocol.ReportsPath, nil)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer body.Close()
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, protocol.MaxReport)
+	for lines.Scan() {
+		watchdog.Reset(silenceLimit)
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		var report protocol.Report
+		if err := json.Unmarshal(lines.Bytes(), &report); err != nil {
+			return fmt.Errorf("reading its report: %w", err)
+		}
+		if report.Pod != l.pod {
+			return errors.New("another pod answers at its address")
+		}
+		l.update(func(v *View) { v.Report, v.Silence = &report, "" })
+	}
+	return cmp.Or(context.Cause(ctx), lines.Err(), io.EOF)
+}
+
+func (l *link) assign(assignment protocol.Assignment) error {
+	untagged, err := json.Marshal(assignment)
+	if err != nil {
+		return err
+	}
+	assignment.Tag = fmt.Sprintf("%.12x", sha256.Sum256(untagged))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if assignment.Tag == l.tag {
+		return nil
+	}
+	if l.body, err = json.Marshal(assignment); err != nil {
+		return err
+	}
+	l.tag = assignment.Tag
+	l.abandon()
+	l.nudge()
+	return nil
+}
+
+// deliver sends the assignment whenever the agent reports another. That also covers a restarted agent, and an
+// abandoned delivery that arrives after its successor.
+func (l *link) deliver(ctx context.Context) {
+	for ctx.Err() == nil {
+		attempt, cancel := context.WithCancel(ctx)
+		l.mu.Lock()
+		body, due := l.body, l.body != nil && l.view.Report != nil && l.view.Report.Tag != l.tag
+		l.abandon = cancel
+		l.mu.Unlock()
+		if !due {
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+		} else if l.send(attempt, body) {
+			pause(attempt, resend, l.wake)
+		} else {
+			pause(attempt, resend, nil)
+		}
+		cancel()
+	}
+}
+
+func (l *link) send(ctx context.Context, body []byte) bool {
+	ctx, cancel := context.WithTimeout(ctx, protocol.ApplyWait+silenceLimit)
+	defer cancel()
+	answer, err := l.call(ctx, http.MethodPut, protocol.ApplyPath, body)
+	if refusal, answered := errors.AsType[answerError](err); answered || err == nil {
+		l.update(func(v *View) { v.Refusal = string(refusal) })
+	}
+	if err == nil {
+		_ = answer.Close()
+	}
+	return err == nil
+}
+
+func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) {
+	select {
+	case <-time.After(duration):
+	case <-wake:
+	case <-ctx.Done():
+	}
+}

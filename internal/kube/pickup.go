@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/spec"
+)
+
+// Claims returns the database's claims, past any cache.
+func Claims(ctx context.Context, client corev1client.PersistentVolumeClaimsGetter, db names.Database) ([]corev1.PersistentVolumeClaim, error) {
+	list, err := client.PersistentVolumeClaims(db.Namespace).List(ctx, metav1.ListOptions{LabelSelector: names.DatabaseLabel + "=" + db.Name})
+	if err != nil {
+		return nil, fmt.Errorf("listing claims: %w", err)
+	}
+	return slices.DeleteFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool { return !db.OwnsClaim(claim.Name) }), nil
+}
+
+// Spent reports whether s is the record of a deleted Database whose claims have since been deleted too.
+// That is how a person asks to start again with nothing.
+func (s *Stored) Spent(claims []corev1.PersistentVolumeClaim) bool {
+	return s.Retained && !slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp == nil })
+}
+
+// PickUpWarning tells whoever makes a Database that it will not start empty.
+func (s *Stored) PickUpWarning() string {
+	return fmt.Sprintf("this Database picks up the volumes and Secrets of an earlier one named %s; to start empty instead, "+
+		"delete it with deletionPolicy Delete and apply it again", s.Database.Name)
+}
+
+// Misfits says why a Database with this spec cannot pick up the record's data.
+func (s *Stored) Misfits(next spec.Spec) field.ErrorList {
+	last := s.InForce
+	if s.Retained && s.Topology.Epoch == 0 && next.Engine != nil {
+		// Nothing was ever written, so a wrong version can still be mended.
+		last.Engine, last.Series = next.Engine, next.Series
+	}
+	if s.Retained {
+		return next.FitsData(last)
+	}
+	return append(next.FitsData(last), next.FitsPods(last)...)
+}
+
+// Runs reports whether the record's image serves this spec, whatever the catalog offers by now.
+func (s *Stored) Runs(next spec.Spec) bool {
+	last := s.InForce
+	return next.Engine.Name == last.Engine.Name && next.Version == last.Version && next.Image == last.Image
+}

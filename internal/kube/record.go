@@ -1,0 +1,133 @@
+// Package kube keeps records, and Ballast's own certificate authorities, in the host cluster.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/spec"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// Stored is a record as it was read from its ConfigMap. Treat it as read-only.
+type Stored struct {
+	record.Record
+	Database names.Database
+	// Typed is the spec in force as it was typed, and InForce what it means.
+	Typed     *v1.DatabaseSpec
+	InForce   spec.Spec
+	ConfigMap *corev1.ConfigMap
+}
+
+// ForeignError says that an object has a name that a database needs, but is not that database's.
+type ForeignError struct {
+	Kind, Name string
+}
+
+func (e *ForeignError) Error() string {
+	return fmt.Sprintf("%s %s exists and does not belong to this Database; delete it, or give the Database another name", e.Kind, e.Name)
+}
+
+// ErrBadRecord wraps the reason that a record cannot be read.
+var ErrBadRecord = errors.New("cannot be used")
+
+// NoRecord reports whether Fetch failed because there is no usable record, rather than because the host did.
+func NoRecord(err error) bool {
+	_, foreign := errors.AsType[*ForeignError](err)
+	return foreign || apierrors.IsNotFound(err) || errors.Is(err, ErrBadRecord)
+}
+
+// Owns reports whether an object, whose name the caller has matched, is the database's. The annotation outlasts
+// an edit of the labels.
+func Owns(db names.Database, object metav1.Object) bool {
+	labels := object.GetLabels()
+	return labels[names.DatabaseLabel] == db.Name && labels[names.ComponentLabel] != "" ||
+		object.GetAnnotations()[names.DatabaseLabel] == db.Name
+}
+
+// Read decodes a database's record.
+func Read(db names.Database, configMap *corev1.ConfigMap) (*Stored, error) {
+	if !Owns(db, configMap) {
+		return nil, &ForeignError{"ConfigMap", configMap.Name}
+	}
+	var typed *v1.DatabaseSpec
+	rec, err := record.Decode([]byte(configMap.Data[record.Key]))
+	if err == nil {
+		typed, err = spec.Typed(rec)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("ConfigMap %s %w: %w", configMap.Name, ErrBadRecord, err)
+	}
+	return &Stored{Record: *rec, Database: db, Typed: typed, InForce: spec.Resolve(typed), ConfigMap: configMap}, nil
+}
+
+// Fetch reads a record from the host, past any cache.
+func Fetch(ctx context.Context, client corev1client.ConfigMapsGetter, db names.Database) (*Stored, error) {
+	configMap, err := client.ConfigMaps(db.Namespace).Get(ctx, db.Record(), metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return Read(db, configMap)
+}
+
+// Create stores a database's first record.
+func Create(ctx context.Context, client corev1client.ConfigMapsGetter, db names.Database, first record.Record) (*Stored, error) {
+	first.Format, first.Revision = record.Format, 1
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: db.Record()}}
+	if err := fill(configMap, db, &first); err != nil {
+		return nil, err
+	}
+	configMap, err := client.ConfigMaps(db.Namespace).Create(ctx, configMap, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return Read(db, configMap)
+}
+
+// Swap replaces s with next, at the next revision. It fails with a conflict if the record has changed since s.
+func (s *Stored) Swap(ctx context.Context, client corev1client.ConfigMapsGetter, next record.Record) (*Stored, error) {
+	next.Revision = s.Revision + 1
+	configMap := s.ConfigMap.DeepCopy()
+	if err := fill(configMap, s.Database, &next); err != nil {
+		return nil, err
+	}
+	configMap, err := client.ConfigMaps(s.Database.Namespace).Update(ctx, configMap, metav1.UpdateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return Read(s.Database, configMap)
+}
+
+// Raw returns the record as it is stored.
+func (s *Stored) Raw() []byte { return []byte(s.ConfigMap.Data[record.Key]) }
+
+func fill(configMap *corev1.ConfigMap, db names.Database, rec *record.Record) error {
+	encoded, err := rec.Encode()
+	configMap.Data = map[string]string{record.Key: string(encoded)}
+	Mark(configMap, db, names.ComponentRecord)
+	return err
+}
+
+// Mark makes Owns true of an object.
+func Mark(object metav1.Object, db names.Database, component string) {
+	object.SetLabels(Merge(object.GetLabels(), db.Labels(component)))
+	object.SetAnnotations(Merge(object.GetAnnotations(), map[string]string{names.DatabaseLabel: db.Name}))
+}
+
+// Merge returns a new map in which later maps win.
+func Merge(all ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, one := range all {
+		maps.Copy(merged, one)
+	}
+	return merged
+}

@@ -1,0 +1,43 @@
+// Package layout fixes the paths and ports inside a database pod, which the controller and the agent share.
+package layout
+
+// Directories in a database container. None lies under a path that the makers' images declare a volume.
+const (
+	// Bin holds what the init container copies in.
+	Bin = "/ballast/bin"
+	// Volume is the member's claim.
+	Volume = "/ballast/volume"
+	// Identity holds the agent's certificate and the CA that the controller's must come from.
+	Identity = "/ballast/identity"
+	// Run is in memory.
+	Run = "/ballast/run"
+)
+
+// Files in Bin.
+const (
+	Agent  = "ballast-agent"
+	Passwd = "passwd"
+)
+
+// Files in Identity, and so the keys of the Secret that is mounted there.
+const (
+	IdentityCertificate = "tls.crt"
+	IdentityKey         = "tls.key"
+	ControlCA           = "control-ca.crt"
+)
+
+// The agent's ports.
+const (
+	// ControlPort takes the controller's calls, over mutual TLS.
+	ControlPort = 9750
+	// ProbePort answers the kubelet, in plain HTTP.
+	ProbePort = 9751
+	// ReadyPath is the readiness probe.
+	ReadyPath = "/readyz"
+)
+
+// StopSeconds is how long the engine gets to stop cleanly. The pod's grace period is a little longer.
+const StopSeconds = 110
+
+// ProbeHoldSeconds is how long the agent may hold a readiness probe open. The probe's timeout is a little longer.
+const ProbeHoldSeconds = 4

@@ -1,0 +1,98 @@
+// Package names derives the names and labels of a database's objects. Users rely on all of them.
+package names
+
+import (
+	"strconv"
+	"strings"
+)
+
+// MaxLength is the longest name of a Database. Label values hold 63 characters, and the other 23 are kept for
+// suffixes, such as the hash that a StatefulSet appends or the time stamp of a backup.
+const MaxLength = 40
+
+// Labels and annotations on a database's objects.
+const (
+	Prefix = "ballast.db/"
+	// DatabaseLabel names the Database that an object belongs to.
+	DatabaseLabel = Prefix + "database"
+	// ComponentLabel says what an object is to its database.
+	ComponentLabel = Prefix + "component"
+	// RoleLabel is on pods that serve: RolePrimary or RoleReplica.
+	RoleLabel = Prefix + "role"
+	// Finalizer holds a Database until its objects are dealt with.
+	Finalizer = Prefix + "cleanup"
+)
+
+// Values of ComponentLabel and RoleLabel.
+const (
+	ComponentMember  = "member"
+	ComponentRecord  = "record"
+	ComponentService = "service"
+	ComponentSecret  = "secret"
+
+	RolePrimary = "primary"
+	RoleReplica = "replica"
+)
+
+// Names within a pod.
+const (
+	Container  = "database"
+	DataVolume = "data"
+)
+
+// Database names a Database, and derives the names of its objects. Its StatefulSet, its budget and the Service
+// of its primary have the name itself.
+type Database struct {
+	Namespace, Name string
+}
+
+func (d Database) String() string { return d.Namespace + "/" + d.Name }
+
+// Record is the ConfigMap that holds the record.
+func (d Database) Record() string { return d.Name + "-record" }
+
+// ReadService leads to the replicas.
+func (d Database) ReadService() string { return d.Name + "-read" }
+
+// MembersService is headless, and gives each pod a name.
+func (d Database) MembersService() string { return d.Name + "-members" }
+
+// AppSecret is what applications connect with.
+func (d Database) AppSecret() string { return d.Name + "-app" }
+
+// KeysSecret holds the CA, the certificates and the password, from which the other Secrets are made.
+func (d Database) KeysSecret() string { return d.Name + "-keys" }
+
+// AgentSecret is the agents' identity, and the only Secret that pods mount.
+func (d Database) AgentSecret() string { return d.Name + "-agent" }
+
+// Pod is the pod with this ordinal.
+func (d Database) Pod(ordinal int) string { return d.Name + "-" + strconv.Itoa(ordinal) }
+
+// Ordinal is the inverse of Pod.
+func (d Database) Ordinal(pod string) (int, bool) {
+	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod, d.Name+"-"))
+	return ordinal, err == nil && ordinal >= 0 && d.Pod(ordinal) == pod
+}
+
+// Claim is the claim that a StatefulSet gives a pod.
+func Claim(pod string) string { return DataVolume + "-" + pod }
+
+// OwnsClaim reports whether a claim has the name of one of this database's.
+func (d Database) OwnsClaim(claim string) bool {
+	pod, found := strings.CutPrefix(claim, Claim(""))
+	_, ok := d.Ordinal(pod)
+	return found && ok
+}
+
+// Host is a Service's name from anywhere in the cluster, whatever the cluster's domain.
+func (d Database) Host(service string) string { return service + "." + d.Namespace + ".svc" }
+
+// PodHost is a member's name in DNS.
+func (d Database) PodHost(pod string) string { return pod + "." + d.Host(d.MembersService()) }
+
+// Labels marks an object as this database's. The Database's own labels are not passed on, since a GitOps tool
+// that tracks by label would prune the children.
+func (d Database) Labels(component string) map[string]string {
+	return map[string]string{DatabaseLabel: d.Name, ComponentLabel: component}
+}

@@ -1,0 +1,122 @@
+// Package pki makes certificate authorities and certificates, all ECDSA P-256 and in PEM.
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	authorityLifetime = 10 * 365 * 24 * time.Hour
+	leafLifetime      = 365 * 24 * time.Hour
+	// Backdating lets a machine whose clock is behind accept a new certificate.
+	backdate = time.Hour
+)
+
+// Pair is a certificate and its key.
+type Pair struct {
+	Certificate, Key []byte
+}
+
+// Authority signs certificates.
+type Authority struct {
+	Pair
+	parsed tls.Certificate
+}
+
+// Subject says whom a certificate is for: a server if it has Hosts, else a client.
+type Subject struct {
+	Name  string
+	Hosts []string
+}
+
+// NewAuthority makes a self-signed authority.
+func NewAuthority(name string, now time.Time) (*Authority, error) {
+	pair, err := sign(&x509.Certificate{
+		Subject:  pkix.Name{CommonName: name},
+		NotAfter: now.Add(authorityLifetime),
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		IsCA:     true, MaxPathLenZero: true,
+	}, nil, now)
+	if err != nil {
+		return nil, err
+	}
+	return LoadAuthority(pair)
+}
+
+// LoadAuthority checks that pair is an authority and its key.
+func LoadAuthority(pair Pair) (*Authority, error) {
+	parsed, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+	if err != nil {
+		return nil, fmt.Errorf("reading a certificate authority: %w", err)
+	}
+	if !parsed.Leaf.IsCA {
+		return nil, errors.New("the certificate is not that of an authority")
+	}
+	return &Authority{Pair: pair, parsed: parsed}, nil
+}
+
+// Issue signs a new certificate.
+func (a *Authority) Issue(subject Subject, now time.Time) (Pair, error) {
+	usage := x509.ExtKeyUsageClientAuth
+	if len(subject.Hosts) > 0 {
+		usage = x509.ExtKeyUsageServerAuth
+	}
+	return sign(&x509.Certificate{
+		Subject:     pkix.Name{CommonName: subject.Name},
+		DNSNames:    subject.Hosts,
+		NotAfter:    now.Add(leafLifetime),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{usage},
+	}, &a.parsed, now)
+}
+
+// Renew returns pair if this authority issued it to subject and a third of its life is left, and else a new one.
+func (a *Authority) Renew(pair Pair, subject Subject, now time.Time) (Pair, error) {
+	parsed, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+	if err == nil && parsed.Leaf.CheckSignatureFrom(a.parsed.Leaf) == nil &&
+		parsed.Leaf.Subject.CommonName == subject.Name && slices.Equal(parsed.Leaf.DNSNames, subject.Hosts) &&
+		parsed.Leaf.NotAfter.Sub(now) > leafLifetime/3 {
+		return pair, nil
+	}
+	return a.Issue(subject, now)
+}
+
+// Pool returns a pool of the certificates in bundle. One with none in it trusts nothing.
+func Pool(bundle []byte) *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(bundle)
+	return pool
+}
+
+func sign(template *x509.Certificate, signer *tls.Certificate, now time.Time) (Pair, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Pair{}, fmt.Errorf("making a key: %w", err)
+	}
+	template.NotBefore, template.BasicConstraintsValid = now.Add(-backdate), true
+	if signer == nil {
+		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	if err != nil {
+		return Pair{}, fmt.Errorf("signing a certificate: %w", err)
+	}
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return Pair{}, fmt.Errorf("encoding a key: %w", err)
+	}
+	return Pair{
+		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}),
+	}, nil
+}

@@ -1,0 +1,173 @@
+// Package process starts children and reaps them, as the first process of a container must. A program that uses
+// it cannot also wait through os/exec, since the two would steal each other's exit statuses.
+package process
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// Supervisor is the only waiter for this process's children, adopted ones included.
+type Supervisor struct {
+	mu       sync.Mutex
+	children map[int]*Child
+}
+
+// Child is a process that the Supervisor started.
+type Child struct {
+	pid        int
+	supervisor *Supervisor
+	done       chan struct{}
+	status     syscall.WaitStatus
+}
+
+// Supervise starts reaping, for the life of the process.
+func Supervise() (*Supervisor, error) {
+	// Orphans come to process 1 anyway, but a pod can share its process namespace.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("adopting orphans: %w", err)
+	}
+	s := &Supervisor{children: map[int]*Child{}}
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, syscall.SIGCHLD)
+	go func() {
+		for range ended {
+			s.reap()
+		}
+	}()
+	return s, nil
+}
+
+func (s *Supervisor) reap() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if pid <= 0 {
+			return
+		}
+		if child := s.children[pid]; child != nil {
+			delete(s.children, pid)
+			child.status = status
+			close(child.done)
+		}
+	}
+}
+
+// Start runs a program in a process group of its own, with both of its outputs on output.
+func (s *Supervisor) Start(output *os.File, env []string, path string, args ...string) (*Child, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	pid, err := syscall.ForkExec(path, append([]string{path}, args...), &syscall.ProcAttr{
+		Env:   env,
+		Files: []uintptr{null.Fd(), output.Fd(), output.Fd()},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", path, err)
+	}
+	s.children[pid] = &Child{pid: pid, supervisor: s, done: make(chan struct{})}
+	return s.children[pid], nil
+}
+
+// Run runs a program to its end, or kills it with its group once ctx is done. It returns the last of the output.
+func (s *Supervisor) Run(ctx context.Context, env []string, path string, args ...string) (string, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return "", err
+	}
+	defer reader.Close()
+	child, err := s.Start(writer, env, path, args...)
+	_ = writer.Close()
+	if err != nil {
+		return "", err
+	}
+	defer context.AfterFunc(ctx, func() { child.signal(-child.pid, syscall.SIGKILL) })()
+	go func() {
+		<-child.done
+		// A grandchild may hold the pipe open for ever.
+		_ = reader.SetReadDeadline(time.Now().Add(time.Second))
+	}()
+	var output tail
+	_, _ = io.Copy(&output, reader)
+	if err := child.Wait(); err != nil {
+		return "", fmt.Errorf("%s %w: %s", filepath.Base(path), err, strings.Join(strings.Fields(string(output)), " "))
+	}
+	return string(output), nil
+}
+
+// KillOrphans kills the adopted children whose working directory is dir, and returns how many there were.
+// They are what a crashed engine leaves behind.
+func (s *Supervisor) KillOrphans(dir string) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return 0, fmt.Errorf("listing processes: %w", err)
+	}
+	killed := 0
+	for _, proc := range all {
+		stat, err := proc.Stat()
+		if err != nil || stat.PPID != os.Getpid() || s.children[proc.PID] != nil {
+			continue
+		}
+		if cwd, _ := proc.Cwd(); cwd == dir && syscall.Kill(proc.PID, syscall.SIGKILL) == nil {
+			killed++
+		}
+	}
+	return killed, nil
+}
+
+// Done is closed once the child has ended.
+func (c *Child) Done() <-chan struct{} { return c.done }
+
+// Wait returns once the child has ended, with an error unless it succeeded.
+func (c *Child) Wait() error {
+	<-c.done
+	if c.status.Signaled() {
+		return fmt.Errorf("ended on signal %d (%s)", c.status.Signal(), c.status.Signal())
+	}
+	if code := c.status.ExitStatus(); code != 0 {
+		return fmt.Errorf("exited with status %d", code)
+	}
+	return nil
+}
+
+// Signal signals the child, unless it has ended.
+func (c *Child) Signal(sig syscall.Signal) { c.signal(c.pid, sig) }
+
+// The lock keeps the child from being reaped, and its id from being reused, in between.
+func (c *Child) signal(target int, sig syscall.Signal) {
+	c.supervisor.mu.Lock()
+	defer c.supervisor.mu.Unlock()
+	if c.supervisor.children[c.pid] == c {
+		_ = syscall.Kill(target, sig)
+	}
+}
+
+// tail keeps the last bytes written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	const keep = 2048
+	*t = append(*t, data...)
+	*t = (*t)[max(0, len(*t)-keep):]
+	return len(data), nil
+}

@@ -1,0 +1,98 @@
+// Package protocol is what the controller and an agent say to each other: JSON over HTTPS, with certificates on
+// both sides. Old agents outlive controller upgrades, so within a version fields are only ever added.
+package protocol
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+const (
+	// ApplyPath takes an Assignment by PUT. The answer is 200 once the engine enforces it, 202 if it is stored but
+	// not enforced within ApplyWait, and 409 if it is refused.
+	ApplyPath = "/v1/apply"
+	// ReportsPath streams one Report per line: at once, then on every change. A blank line is a heartbeat.
+	ReportsPath = "/v1/reports"
+
+	// ApplyWait is how long an agent holds back its answer.
+	ApplyWait = 2 * time.Second
+	// Heartbeat is the longest that a stream of reports stays silent.
+	Heartbeat = 500 * time.Millisecond
+
+	// MaxAssignment and MaxReport limit a message, in bytes.
+	MaxAssignment = 4 << 20
+	MaxReport     = 64 << 10
+
+	// ControllerName is the common name on the controller's certificate.
+	ControllerName = "ballast-controller"
+)
+
+// Assignment tells a member all that it needs. Sending one twice is harmless.
+type Assignment struct {
+	// Record stays encoded, so that an agent's copy keeps fields that are newer than the agent.
+	Record json.RawMessage `json:"record"`
+	// Member is whom the controller takes the agent for.
+	Member topology.Member `json:"member"`
+	// Settings is missing while the controller has no keys for this record. The agent then keeps those it has.
+	Settings *engine.Settings `json:"settings,omitempty"`
+	// Domain is what follows a pod's name in its host name.
+	Domain string `json:"domain"`
+	// PrimaryIP is a hint, and may be missing or stale.
+	PrimaryIP string `json:"primaryIP,omitempty"`
+
+	// The rest is never stored on the volume.
+
+	// Tag comes back in reports, so the controller can tell whether the agent has this very assignment.
+	Tag    string         `json:"tag,omitempty"`
+	Logins []engine.Login `json:"logins,omitempty"`
+	// PrimaryServes spares a member the attempt to copy a primary that is not up yet.
+	PrimaryServes bool `json:"primaryServes,omitempty"`
+}
+
+// Report is what an agent knows of its member.
+type Report struct {
+	Pod    string        `json:"pod"`
+	Volume string        `json:"volume"`
+	Data   topology.Data `json:"data"`
+	// Version is the exact version of the engine in the image.
+	Version string `json:"version,omitempty"`
+	Tag     string `json:"tag,omitempty"`
+	// Database and Stored are the id and revision of the record on the volume. Enforced is the revision that the
+	// engine enforces.
+	Database string        `json:"database,omitempty"`
+	Stored   int64         `json:"stored"`
+	Enforced int64         `json:"enforced"`
+	Duty     topology.Duty `json:"duty"`
+	// Serving is set while the engine accepts connections.
+	Serving bool `json:"serving"`
+	// Following, Followers and Settled are as in engine.Observation, with the lag made coarse.
+	Following bool           `json:"following,omitempty"`
+	Followers map[string]Lag `json:"followers,omitempty"`
+	Settled   bool           `json:"settled,omitempty"`
+	// Problem says why the member does not do its duty, or why that duty is to wait.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Lag is coarse, so that a database under load does not keep the controller busy.
+type Lag string
+
+// The degrees of lag.
+const (
+	LagNone  Lag = "<16Mi"
+	LagSmall Lag = "<1Gi"
+	LagLarge Lag = ">1Gi"
+)
+
+// LagOf rounds a lag in bytes.
+func LagOf(bytes int64) Lag {
+	switch {
+	case bytes < 16<<20:
+		return LagNone
+	case bytes < 1<<30:
+		return LagSmall
+	}
+	return LagLarge
+}

@@ -1,0 +1,72 @@
+// Package record defines the one document that says what a database is. The controller keeps it in a ConfigMap
+// beside the pods, and every agent keeps a copy, so neither failover nor serving needs Ballast's API server.
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// Format is the version of this document. It rises only when an older reader would misread a newer record.
+const Format = 1
+
+// Key is the record's key in its ConfigMap.
+const Key = "record.json"
+
+// Record is a database's identity, the spec in force and its topology. It holds no secret.
+type Record struct {
+	Format int `json:"format"`
+	// ID is the identity of the data, which outlives any Database object.
+	ID string `json:"id"`
+	// Revision is raised by every change.
+	Revision int64 `json:"revision"`
+	// Owner is the Database that Spec came from.
+	Owner Owner `json:"owner"`
+	// Retained is set once the Database has been deleted and its volumes kept.
+	Retained bool `json:"retained,omitempty"`
+	// Spec is a ballast.db/v1 DatabaseSpec. It stays encoded so that the agent need not link Kubernetes' types.
+	Spec json.RawMessage `json:"spec"`
+	// Images were resolved when the pods were first made, so that a new catalog or Ballast restarts nothing.
+	Images Images `json:"images"`
+	// CA holds the public certificates of the database's authorities, in PEM.
+	CA string `json:"ca"`
+	// Keys is the digest of the keys Secret that goes with this revision.
+	Keys     string         `json:"keys"`
+	Topology topology.State `json:"topology"`
+}
+
+// Owner identifies one generation of a Database. It is not an owner reference: the garbage collector would delete
+// the data if Ballast's etcd were lost.
+type Owner struct {
+	UID        string `json:"uid"`
+	Generation int64  `json:"generation"`
+}
+
+// Images are what a database's pods run.
+type Images struct {
+	Engine string `json:"engine"`
+	Agent  string `json:"agent"`
+}
+
+// Decode reads a record, and refuses one that it could misread.
+func Decode(data []byte) (*Record, error) {
+	var r Record
+	if err := json.Unmarshal(data, &r); err != nil {
+		return nil, fmt.Errorf("the record is damaged: %w", err)
+	}
+	if r.Format > Format {
+		return nil, fmt.Errorf("the record has format %d, from a newer Ballast; this one reads format %d", r.Format, Format)
+	}
+	if r.Format < 1 || r.ID == "" || r.Revision < 1 {
+		return nil, errors.New("the record is damaged: its format, id or revision is missing")
+	}
+	return &r, nil
+}
+
+// Encode writes the record for people to read.
+func (r *Record) Encode() ([]byte, error) {
+	return json.MarshalIndent(r, "", "  ")
+}

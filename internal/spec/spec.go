@@ -1,0 +1,176 @@
+// Package spec turns a DatabaseSpec, which is stored as it was typed, into what it means.
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/engines"
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// Spec is a DatabaseSpec with one spelling for everything, and its defaults applied.
+type Spec struct {
+	// Engine is nil if there is no such engine.
+	Engine          *engine.Description
+	Version, Series string
+	Image           string
+	Instances       int
+	Size            resource.Quantity
+	ClassName       string
+	Resources       corev1.ResourceRequirements
+	Pod             Pod
+	Service         Service
+	DeletionPolicy  v1.DeletionPolicy
+}
+
+// Pod is what a spec adds to the pod template.
+type Pod struct {
+	Labels, Annotations map[string]string
+	// Spec has only the fields that users may set.
+	Spec corev1.PodSpec
+}
+
+// Service is how the primary's Service is exposed.
+type Service struct {
+	Type        corev1.ServiceType
+	Annotations map[string]string
+}
+
+// DeletionPolicies lists the values of spec.deletionPolicy, the default first.
+func DeletionPolicies() []v1.DeletionPolicy {
+	return []v1.DeletionPolicy{v1.DeletionPolicyRetain, v1.DeletionPolicyDelete, v1.DeletionPolicyProtect}
+}
+
+// ServiceTypes lists the values of spec.service.type, the default first.
+func ServiceTypes() []corev1.ServiceType {
+	return []corev1.ServiceType{corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer}
+}
+
+// Resolve reads a spec. What validation would refuse comes out as a zero value.
+func Resolve(typed *v1.DatabaseSpec) Spec {
+	typed = typed.DeepCopy()
+	v1.SetDefaults_DatabaseSpec(typed)
+	s := Spec{
+		Engine:    engines.Find(typed.Engine),
+		Version:   input.Version(typed.Version.String()),
+		Image:     input.Trim(typed.Image),
+		Instances: int(*typed.Instances),
+		ClassName: input.Trim(typed.Storage.ClassName),
+		Resources: resources(typed.Resources),
+		Pod:       pod(typed.Pod),
+		Service:   Service{Annotations: texts(typed.Service.Annotations)},
+	}
+	if s.Engine != nil {
+		s.Series = s.Engine.SeriesOf(s.Version)
+	}
+	s.Size, _ = input.Bytes(typed.Storage.Size.String(), "Gi")
+	s.Service.Type, _ = input.Enum(typed.Service.Type, ServiceTypes()...)
+	s.DeletionPolicy, _ = input.Enum(string(typed.DeletionPolicy), DeletionPolicies()...)
+	return s
+}
+
+// External converts the API server's form of a spec. The result shares memory with it.
+func External(in *ballast.DatabaseSpec) *v1.DatabaseSpec {
+	var out v1.DatabaseSpec
+	_ = v1.Convert_ballast_DatabaseSpec_To_v1_DatabaseSpec(in, &out, nil) // It only copies fields.
+	return &out
+}
+
+// ResolveInternal is Resolve for the API server's form of a spec.
+func ResolveInternal(in *ballast.DatabaseSpec) Spec { return Resolve(External(in)) }
+
+// Typed returns the spec in force in a record, as it was typed.
+func Typed(rec *record.Record) (*v1.DatabaseSpec, error) {
+	var typed v1.DatabaseSpec
+	if err := json.Unmarshal(rec.Spec, &typed); err != nil {
+		return nil, fmt.Errorf("the record's spec is damaged: %w", err)
+	}
+	if engines.Find(typed.Engine) == nil {
+		return nil, fmt.Errorf("the record is of engine %q, which this Ballast does not know", typed.Engine)
+	}
+	return &typed, nil
+}
+
+// Memory returns the bytes that the engine's settings are sized for.
+func (s Spec) Memory() int64 {
+	if limit, ok := s.Resources.Limits[corev1.ResourceMemory]; ok {
+		return limit.Value()
+	}
+	return s.Resources.Requests.Memory().Value()
+}
+
+// Warnings lists what is allowed but risky. They are shown at apply and again as events.
+func (s Spec) Warnings() []string {
+	if s.Instances == 2 {
+		return []string{"spec.instances: two instances tolerate no failure, since writes wait while either is down; use 3"}
+	}
+	return nil
+}
+
+// Amount reads one entry of requests or limits.
+func Amount(name corev1.ResourceName, typed string) (resource.Quantity, error) {
+	if name == corev1.ResourceCPU {
+		return input.CPU(typed)
+	}
+	if amount, _ := input.CPU(typed); amount.CmpInt64(64) < 0 {
+		return input.Bytes(typed, "Gi")
+	}
+	return input.Bytes(typed, "Mi")
+}
+
+func resources(typed v1.Resources) corev1.ResourceRequirements {
+	r := corev1.ResourceRequirements{Requests: amounts(typed.Requests), Limits: amounts(typed.Limits)}
+	for name, small := range map[corev1.ResourceName]string{corev1.ResourceCPU: "100m", corev1.ResourceMemory: "256Mi"} {
+		_, requested := r.Requests[name]
+		if _, limited := r.Limits[name]; !requested && !limited {
+			r.Requests[name] = resource.MustParse(small)
+		}
+	}
+	return r
+}
+
+func amounts(typed map[string]v1.Scalar) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for name, text := range typed {
+		if amount, err := Amount(corev1.ResourceName(name), text.Text); err == nil {
+			list[corev1.ResourceName(name)] = amount
+		}
+	}
+	return list
+}
+
+func pod(typed v1.Pod) Pod {
+	p := Pod{Labels: texts(typed.Labels), Annotations: texts(typed.Annotations), Spec: corev1.PodSpec{
+		NodeSelector:              texts(typed.NodeSelector),
+		Affinity:                  typed.Affinity,
+		Tolerations:               typed.Tolerations,
+		TopologySpreadConstraints: typed.TopologySpreadConstraints,
+		PriorityClassName:         input.Trim(typed.PriorityClassName),
+		ServiceAccountName:        input.Trim(typed.ServiceAccountName),
+	}}
+	if p.Spec.Affinity == nil {
+		p.Spec.Affinity = &corev1.Affinity{}
+	}
+	for _, secret := range typed.ImagePullSecrets {
+		if name := input.Trim(secret.Name); name != "" {
+			p.Spec.ImagePullSecrets = append(p.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+		}
+	}
+	return p
+}
+
+func texts(typed map[string]v1.Scalar) map[string]string {
+	result := make(map[string]string, len(typed))
+	for key, value := range typed {
+		result[key] = value.Text
+	}
+	return result
+}

@@ -1,0 +1,60 @@
+package validation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/spec"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+const leastStorage, leastMemory = 256 << 20, 128 << 20
+
+func validateStorage(typed v1.Storage, path *field.Path) field.ErrorList {
+	if input.Trim(typed.Size.String()) == "" {
+		return nil
+	}
+	size, err := input.Bytes(typed.Size.Text, "Gi")
+	if err != nil {
+		return field.ErrorList{field.Invalid(path.Child("size"), typed.Size, err.Error())}
+	}
+	if size.CmpInt64(leastStorage) < 0 {
+		return field.ErrorList{field.Invalid(path.Child("size"), typed.Size, "too small for an empty database and its log; use 256Mi or more")}
+	}
+	return nil
+}
+
+func validateResources(typed v1.Resources, meant corev1.ResourceRequirements, path *field.Path) field.ErrorList {
+	errs := append(validateAmounts(typed.Requests, path.Child("requests")), validateAmounts(typed.Limits, path.Child("limits"))...)
+	for _, name := range slices.Sorted(maps.Keys(meant.Limits)) {
+		if request, limit := meant.Requests[name], meant.Limits[name]; request.Cmp(limit) > 0 {
+			errs = append(errs, field.Invalid(path.Child("requests").Key(string(name)), request.String(),
+				fmt.Sprintf("is more than the limit of %s; lower the request or raise the limit", &limit)))
+		}
+	}
+	return errs
+}
+
+func validateAmounts(typed map[string]v1.Scalar, path *field.Path) field.ErrorList {
+	known := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+	var errs field.ErrorList
+	for _, key := range slices.Sorted(maps.Keys(typed)) {
+		name, value := corev1.ResourceName(key), typed[key]
+		amount, err := spec.Amount(name, value.Text)
+		switch {
+		case !slices.Contains(known, name):
+			errs = append(errs, field.NotSupported(path, key, known))
+		case input.Trim(value.Text) == "":
+		case err != nil:
+			errs = append(errs, field.Invalid(path.Key(key), value, err.Error()))
+		case name == corev1.ResourceMemory && amount.CmpInt64(leastMemory) < 0:
+			errs = append(errs, field.Invalid(path.Key(key), value, "too little for the engine and its agent; use 128Mi or more"))
+		}
+	}
+	return errs
+}

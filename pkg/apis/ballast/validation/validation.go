@@ -1,0 +1,87 @@
+// Package validation checks what can be checked of a Database without asking the cluster. Each error gives the
+// field, the cause and the fix.
+package validation
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/distribution/reference"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/ballast-db/ballast/internal/engine/engines"
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+const (
+	maxInstances = 9
+	// The spec is copied into the record, and a ConfigMap holds 1 MiB.
+	maxSpecBytes = 32 << 10
+)
+
+// ValidateDatabase checks a new Database.
+func ValidateDatabase(db *ballast.Database) field.ErrorList {
+	errs := apivalidation.ValidateObjectMeta(&db.ObjectMeta, true, validateName, field.NewPath("metadata"))
+	return append(errs, validateSpec(spec.External(&db.Spec))...)
+}
+
+func validateName(name string, prefix bool) []string {
+	if prefix {
+		// The name that is generated from it is checked too.
+		return nil
+	}
+	var faults []string
+	if len(name) > names.MaxLength {
+		faults = append(faults, fmt.Sprintf("is %d characters long; use at most %d, so that the names of its pods, "+
+			"Services and backups fit in the 63 that Kubernetes allows", len(name), names.MaxLength))
+	}
+	if !serviceName.MatchString(name) {
+		faults = append(faults, "becomes the name of a Service, so use only lower-case letters, digits and '-', "+
+			"start with a letter, and end with a letter or digit")
+	}
+	return faults
+}
+
+var (
+	serviceName = regexp.MustCompile(`^[a-z]([-a-z0-9]*[a-z0-9])?$`)
+	wholeNumber = regexp.MustCompile(`^\d+$`)
+)
+
+func validateSpec(typed *v1.DatabaseSpec) field.ErrorList {
+	path := field.NewPath("spec")
+	if encoded, _ := json.Marshal(typed); len(encoded) > maxSpecBytes {
+		return field.ErrorList{field.TooLong(path, "", maxSpecBytes)}
+	}
+	meant := spec.Resolve(typed)
+	var errs field.ErrorList
+	if input.Trim(typed.Engine) == "" {
+		errs = append(errs, field.Required(path.Child("engine"), "name one of: "+strings.Join(engines.Names(), ", ")))
+	} else if meant.Engine == nil {
+		errs = append(errs, field.NotSupported(path.Child("engine"), typed.Engine, engines.Names()))
+	}
+	if version := typed.Version; version != nil && version.Bare && !wholeNumber.MatchString(version.Text) {
+		errs = append(errs, field.Invalid(path.Child("version"), version,
+			`put the version in quotes, as in version: "17.10"; without them YAML reads 17.10 as 17.1`))
+	}
+	if _, err := reference.ParseNormalizedNamed(meant.Image); meant.Image != "" && err != nil {
+		errs = append(errs, field.Invalid(path.Child("image"), typed.Image, err.Error()+"; write it like example.com/postgis:17"))
+	}
+	if meant.Instances < 1 || meant.Instances > maxInstances {
+		errs = append(errs, field.Invalid(path.Child("instances"), meant.Instances,
+			fmt.Sprintf("must be from 1 to %d; leave it out for 3", maxInstances)))
+	}
+	if meant.DeletionPolicy == "" {
+		errs = append(errs, field.NotSupported(path.Child("deletionPolicy"), string(typed.DeletionPolicy), spec.DeletionPolicies()))
+	}
+	errs = append(errs, validateStorage(typed.Storage, path.Child("storage"))...)
+	errs = append(errs, validateResources(typed.Resources, meant.Resources, path.Child("resources"))...)
+	errs = append(errs, validatePod(typed.Pod, meant.Pod, path.Child("pod"))...)
+	return append(errs, validateService(typed.Service, meant.Service, path.Child("service"))...)
+}

@@ -1,0 +1,67 @@
+// Package apiserver serves ballast.db/v1 behind an APIService.
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// storagePrefix is where objects live in etcd, as ballast.db/v1 JSON.
+const storagePrefix = "/ballast"
+
+type options struct {
+	*genericoptions.RecommendedOptions
+	scheme                     *runtime.Scheme
+	namespace, dataDir, runDir string
+}
+
+// NewCommand returns the ballast-apiserver command.
+func NewCommand() *cobra.Command {
+	o := newOptions()
+	command := &cobra.Command{
+		Use:   "ballast-apiserver",
+		Short: "Serve the ballast.db API",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return o.run(command.Context()) },
+	}
+	flags := command.Flags()
+	o.AddFlags(flags)
+	flags.StringVar(&o.namespace, "namespace", "ballast-system", "The namespace that Ballast is installed in.")
+	flags.StringVar(&o.dataDir, "data-dir", "/var/lib/ballast", "Where the embedded etcd keeps its data. Unused with --etcd-servers.")
+	flags.StringVar(&o.runDir, "run-dir", "/run/ballast", "A private directory for the serving certificate and etcd's socket.")
+	return command
+}
+
+func newOptions() *options {
+	o := &options{scheme: newScheme()}
+	o.RecommendedOptions = genericoptions.NewRecommendedOptions(storagePrefix, newCodecs(o.scheme).LegacyCodec(v1.SchemeGroupVersion))
+	o.Etcd.StorageConfig.EncodeVersioner = v1.SchemeGroupVersion
+	// Managed clusters let their control plane reach this port, since kubelets use it.
+	o.SecureServing.BindPort = 10250
+	o.Features.EnableProfiling = false
+	resourcequota.Register(o.Admission.Plugins)
+	o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, resourcequota.PluginName)
+	return o
+}
+
+// checkOutsideEtcd insists on TLS, since whoever can write to etcd can delete any database.
+func (o *options) checkOutsideEtcd() error {
+	transport := o.Etcd.StorageConfig.Transport
+	for _, server := range transport.ServerList {
+		if !strings.HasPrefix(server, "https://") {
+			return fmt.Errorf("--etcd-servers: %q must start with https://", server)
+		}
+	}
+	if transport.TrustedCAFile == "" {
+		return errors.New("--etcd-servers needs --etcd-cafile, and usually --etcd-certfile and --etcd-keyfile")
+	}
+	return nil
+}

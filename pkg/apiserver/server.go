@@ -1,0 +1,153 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
+	quota "k8s.io/apiserver/pkg/quota/v1/generic"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/serving"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/generated/openapi"
+	"github.com/ballast-db/ballast/pkg/registry/database"
+	"github.com/ballast-db/ballast/pkg/registry/engine"
+)
+
+func (o *options) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
+		etcd, address, err := startEtcd(ctx, o.dataDir, o.runDir)
+		if err != nil {
+			return err
+		}
+		defer etcd.Close()
+		go func() { <-etcd.Server.StopNotify(); cancel(errEtcdStopped) }()
+		transport.ServerList = []string{address}
+	} else if err := o.checkOutsideEtcd(); err != nil {
+		return err
+	}
+	if err := errors.Join(o.Validate()...); err != nil {
+		return err
+	}
+	host, err := o.hostClient()
+	if err != nil {
+		return err
+	}
+	config, err := o.config(ctx, host)
+	if err != nil {
+		return err
+	}
+	generic, err := config.Complete().New("ballast-apiserver", server.NewEmptyDelegate())
+	if err != nil {
+		return err
+	}
+	source, err := catalog.Follow(ctx, host.CoreV1(), o.namespace)
+	if err != nil {
+		return err
+	}
+	err = installGroup(generic, serving.Dependencies{
+		Scheme: o.scheme, Options: config.RESTOptionsGetter, Host: host,
+		Authorizer: config.Authorization.Authorizer, Catalog: source, Namespace: o.namespace,
+	})
+	if err != nil {
+		return err
+	}
+	err = generic.PrepareRun().RunWithContext(ctx)
+	if errors.Is(context.Cause(ctx), errEtcdStopped) {
+		return errEtcdStopped
+	}
+	return err
+}
+
+var errEtcdStopped = errors.New("the embedded etcd stopped")
+
+func (o *options) hostClient() (kubernetes.Interface, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", o.CoreAPI.CoreAPIKubeconfigPath)
+	if err != nil {
+		return nil, fmt.Errorf("finding the host cluster: %w", err)
+	}
+	// Each call stands for a user's request, which flow control has already admitted.
+	config.QPS = -1
+	return kubernetes.NewForConfig(config)
+}
+
+func (o *options) config(ctx context.Context, host kubernetes.Interface) (*server.RecommendedConfig, error) {
+	if o.SecureServing.ServerCert.CertKey.CertFile == "" {
+		certificates := &certifier{host: host, namespace: o.namespace, file: filepath.Join(o.runDir, "serving.pem")}
+		if err := certificates.start(ctx); err != nil {
+			return nil, err
+		}
+		o.SecureServing.ServerCert.CertKey = genericoptions.CertKey{CertFile: certificates.file, KeyFile: certificates.file}
+	}
+	if err := o.fitAdmission(host); err != nil {
+		return nil, err
+	}
+	config := server.NewRecommendedConfig(newCodecs(o.scheme))
+	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	config.FeatureGate = o.FeatureGate
+	namer := openapinamer.NewDefinitionNamer(o.scheme)
+	config.OpenAPIConfig = server.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
+	config.OpenAPIV3Config = server.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
+	config.OpenAPIConfig.Info.Title, config.OpenAPIV3Config.Info.Title = "Ballast", "Ballast"
+	// The host goes on sending requests until it has seen the pod leave the Service.
+	config.ShutdownDelayDuration, config.ShutdownWatchTerminationGracePeriod = 2*time.Second, time.Second
+	config.ShutdownSendRetryAfter = true
+	return config, o.ApplyTo(config)
+}
+
+// fitAdmission turns off the one plugin whose API older hosts lack, since it would never become ready there.
+func (o *options) fitAdmission(host kubernetes.Interface) error {
+	served, err := host.Discovery().ServerResourcesForGroupVersion("admissionregistration.k8s.io/v1")
+	if err != nil {
+		return fmt.Errorf("asking the host for its admission APIs: %w", err)
+	}
+	if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "mutatingadmissionpolicies" }) {
+		o.Admission.DefaultOffPlugins.Insert(mutatingpolicy.PluginName)
+	}
+	o.ExtraAdmissionInitializers = func(*server.RecommendedConfig) ([]admission.PluginInitializer, error) {
+		return []admission.PluginInitializer{countingQuota{}}, nil
+	}
+	return nil
+}
+
+// countingQuota needs no evaluators: the plugin counts objects of any kind by itself.
+type countingQuota struct{}
+
+func (countingQuota) Initialize(plugin admission.Interface) {
+	if wants, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
+		wants.SetQuotaConfiguration(quota.NewConfiguration(nil, nil))
+	}
+}
+
+func installGroup(generic *server.GenericAPIServer, deps serving.Dependencies) error {
+	all := map[string]rest.Storage{}
+	for _, build := range []func(serving.Dependencies) (map[string]rest.Storage, error){database.Storage, engine.Storage} {
+		storage, err := build(deps)
+		if err != nil {
+			return err
+		}
+		maps.Copy(all, storage)
+	}
+	group := server.NewDefaultAPIGroupInfo(v1.GroupName, deps.Scheme, metav1.ParameterCodec, newCodecs(deps.Scheme))
+	group.NegotiatedSerializer = withoutProtobuf{group.NegotiatedSerializer}
+	group.VersionedResourcesStorageMap[v1.SchemeGroupVersion.Version] = all
+	return generic.InstallAPIGroup(&group)
+}

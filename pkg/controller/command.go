@@ -1,0 +1,122 @@
+// Package controller runs Ballast's loops on whichever replica holds the lease.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/pkg/controller/status"
+	"github.com/ballast-db/ballast/pkg/controller/topology"
+	"github.com/ballast-db/ballast/pkg/controller/workload"
+	ballastclient "github.com/ballast-db/ballast/pkg/generated/clientset/versioned/typed/ballast/v1"
+)
+
+// NewCommand returns the ballast-controller command.
+func NewCommand() *cobra.Command {
+	var (
+		config     control.Config
+		kubeconfig string
+	)
+	command := &cobra.Command{
+		Use:          control.Name,
+		Short:        "Run the databases that the ballast.db API describes",
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if config.AgentImage == "" {
+				return errors.New("--agent-image is required")
+			}
+			if err := connect(&config, kubeconfig); err != nil {
+				return fmt.Errorf("finding the host cluster: %w", err)
+			}
+			return campaign(command.Context(), config)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "A kubeconfig file, for running outside a pod.")
+	flags.StringVar(&config.Namespace, "namespace", "ballast-system", "The namespace that Ballast is installed in.")
+	flags.StringVar(&config.AgentImage, "agent-image", "", "The image of ballast-agent that new databases get.")
+	flags.StringVar(&config.ClusterDomain, "cluster-domain", "cluster.local", "The cluster's DNS domain, for the names in certificates.")
+	return command
+}
+
+func connect(config *control.Config, kubeconfig string) error {
+	rest, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return err
+	}
+	// The number of workers bounds the load. A shared rate limit would make the lease queue behind routine work.
+	rest.QPS = -1
+	if config.Host, err = kubernetes.NewForConfig(rest); err != nil {
+		return err
+	}
+	config.Ballast, err = ballastclient.NewForConfig(rest)
+	return err
+}
+
+// campaign stands again after losing the lease. Exiting would add the kubelet's back-off to every slow spell of
+// the host's API.
+func campaign(ctx context.Context, config control.Config) error {
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		term, resign := context.WithCancel(ctx)
+		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+			Lock: &resourcelock.LeaseLock{
+				LeaseMeta:  metav1.ObjectMeta{Namespace: config.Namespace, Name: control.Name},
+				Client:     config.Host.CoordinationV1(),
+				LockConfig: resourcelock.ResourceLockConfig{Identity: pod},
+			},
+			LeaseDuration: 5 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: 500 * time.Millisecond,
+			// Every write is a compare-and-swap, so it does no harm if two terms overlap.
+			ReleaseOnCancel: true,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(ctx context.Context) {
+					defer resign()
+					lead(ctx, config)
+				},
+				OnStoppedLeading: func() {},
+			},
+		})
+		if err == nil {
+			elector.Run(term)
+		}
+		resign()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func lead(ctx context.Context, config control.Config) {
+	world, err := control.Watch(ctx, config)
+	if err != nil {
+		klog.ErrorS(err, "Cannot lead")
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+		return
+	}
+	var loops sync.WaitGroup
+	for _, loop := range []control.Loop{topology.New(world), workload.New(world), status.New(world)} {
+		loops.Go(func() { loop.Run(ctx) })
+	}
+	loops.Wait()
+}

@@ -1,0 +1,140 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/topology"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// describeMembers fills in all but the conditions, and returns what each instance waits for.
+func (f facts) describeMembers(status *v1.DatabaseStatus) []wait {
+	state, primary := f.stored.Topology, f.primary()
+	status.Primary, status.ArchiveID = state.Primary.Pod, f.stored.ID
+	if primary != nil {
+		status.Version = printable(primary.Version)
+	}
+	var waits []wait
+	for _, instance := range f.instances {
+		why := f.podWait(instance)
+		if !isSet(why) {
+			why = f.agentWait(instance)
+		}
+		member := v1.MemberStatus{Name: instance.Name, Ready: !isSet(why), Message: why.Message}
+		if member.Ready {
+			status.ReadyInstances++
+		}
+		if instance.Pod != nil {
+			member.Node = instance.Pod.Spec.NodeName
+		}
+		if instance.Name == state.Primary.Pod {
+			member.Role = v1.RolePrimary
+		} else if state.Epoch > 0 {
+			member.Role = v1.RoleReplica
+		}
+		if own, known := instance.Member(); known && primary != nil {
+			member.Lag = printable(string(primary.Followers[own.Key()]))
+		}
+		status.Members, waits = append(status.Members, member), append(waits, why)
+	}
+	return waits
+}
+
+// podWait says what keeps the agent from running.
+func (f facts) podWait(instance control.Instance) wait {
+	name, pod, claim := instance.Name, instance.Pod, instance.Claim
+	switch {
+	case pod == nil && f.statefulSet != nil:
+		if why := f.warning(f.statefulSet, "FailedCreate"); why != "" {
+			return waitFor("PodRefused", "pod %s is missing, and Kubernetes last said: %s", name, why)
+		}
+		fallthrough
+	case pod == nil:
+		return waitFor("Waiting", "waiting for pod %s to be created", name)
+	case pod.DeletionTimestamp != nil:
+		return waitFor("Waiting", "waiting for pod %s to stop and be replaced", name)
+	case instance.Report != nil:
+		return wait{}
+	case pod.Spec.NodeName == "":
+		return f.schedulingWait(pod, claim)
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil {
+			switch waiting.Reason {
+			case "PodInitializing", "ContainerCreating":
+			case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+				return waitFor("ImagePull", "pod %s cannot pull image %s; check the name and spec.pod.imagePullSecrets: %s", name, container.Image, waiting.Message)
+			default:
+				return waitFor("ContainerFailing", "container %s of pod %s is in %s: %s", container.Name, name, waiting.Reason, waiting.Message)
+			}
+		}
+	}
+	if pod.Status.Phase == corev1.PodRunning {
+		return waitFor("AgentUnreachable", "the agent of %s on node %s does not answer: %s", name, pod.Spec.NodeName, cmp.Or(instance.Silence, "connecting"))
+	}
+	if why := f.warning(pod, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"); why != "" {
+		return waitFor("PodNotStarting", "pod %s does not start: %s", name, why)
+	}
+	return waitFor("Waiting", "waiting for pod %s to start on node %s", name, pod.Spec.NodeName)
+}
+
+// schedulingWait tells a claim that waits for its pod's node from a pod that waits for its claim's volume.
+func (f facts) schedulingWait(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) wait {
+	var scheduler string
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
+			scheduler = condition.Message
+		}
+	}
+	if claim != nil && claim.Status.Phase != corev1.ClaimBound {
+		provisioning := claim.Annotations["volume.kubernetes.io/storage-provisioner"] != ""
+		if provisioning || scheduler == "" || strings.Contains(scheduler, "PersistentVolumeClaim") || strings.Contains(scheduler, "persistent volumes") {
+			why := cmp.Or(f.warning(claim, "ProvisioningFailed", "FailedBinding"), scheduler, "its provisioner has not answered yet")
+			return waitFor("ClaimUnbound", "claim %s is unbound, waiting for a volume of class %s: %s", claim.Name, f.stored.InForce.ClassName, why)
+		}
+	}
+	if scheduler != "" {
+		return waitFor("Unschedulable", "pod %s is unschedulable: %s", pod.Name, scheduler)
+	}
+	return waitFor("Waiting", "waiting for pod %s to be scheduled", pod.Name)
+}
+
+// agentWait says what keeps a member whose agent answers from serving.
+func (f facts) agentWait(instance control.Instance) wait {
+	name, report, state := instance.Name, instance.Report, f.stored.Topology
+	_, known := instance.Member()
+	switch {
+	case report.Data == topology.Unusable:
+		return stall("InstanceUnusable", "%s: %s", name, report.Problem)
+	case report.Database != "" && report.Database != f.stored.ID && report.Data != topology.Empty:
+		return stall("InstanceUnusable", "%s: its volume holds the data of another database, %s; give it an empty volume", name, report.Database)
+	case instance.Ahead(f.stored):
+		return waitFor("RecordBehind", "%s has seen revision %d of the record, which is at %d; if this lasts, see docs/troubleshooting.md", name, report.Stored, f.stored.Revision)
+	case known && name == state.Primary.Pod && !instance.Is(state.Primary) && len(state.Rules) > 0:
+		return stall("PrimaryVolumeLost", "%s no longer has the primary's volume, and will not start empty; bring back the volume of claim %s",
+			name, names.Claim(name))
+	case instance.Refusal != "":
+		return waitFor("InstanceFailing", "%s did not take the record: %s", name, instance.Refusal)
+	case report.Duty == topology.Wait:
+		return waitFor("Waiting", "%s: %s", name, cmp.Or(report.Problem, "starting"))
+	case report.Problem != "":
+		return waitFor("InstanceFailing", "%s: %s", name, report.Problem)
+	case report.Duty == topology.Initialise:
+		return waitFor("Waiting", "%s is initialising the database", name)
+	case report.Duty == topology.Copy:
+		return waitFor("Waiting", "%s is copying the primary", name)
+	case !report.Serving || !instance.InService():
+		return waitFor("Waiting", "waiting for %s to accept connections", name)
+	case report.Duty == topology.Follow && !report.Following:
+		return waitFor("Waiting", "waiting for %s to receive the primary's log", name)
+	case instance.Pod.Labels[names.RoleLabel] == "":
+		return waitFor("Waiting", "waiting for %s to be labelled with its role", name)
+	}
+	return wait{}
+}

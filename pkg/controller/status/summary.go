@@ -1,0 +1,193 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/protocol"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// facts is all that a status follows from.
+type facts struct {
+	object  *v1.Database
+	outcome control.Outcome
+	// stored is nil, and what follows it empty, while the Database has no record in force.
+	stored      *kube.Stored
+	instances   []control.Instance
+	statefulSet *appsv1.StatefulSet
+	services    map[string]*corev1.Service
+	warning     func(object metav1.Object, reasons ...string) string
+}
+
+// wait is zero where nothing is waited for.
+type wait = control.Hindrance
+
+func waitFor(reason, format string, args ...any) wait {
+	return wait{Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+}
+
+func stall(reason, format string, args ...any) wait {
+	w := waitFor(reason, format, args...)
+	w.Stalled = true
+	return w
+}
+
+// printable bounds text that came from an engine or an image, and keeps it from steering a terminal.
+func printable(text string) string {
+	return fmt.Sprintf("%.1000s", strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text))
+}
+
+func (f facts) status() v1.DatabaseStatus {
+	last := f.object.Status
+	next := v1.DatabaseStatus{
+		ObservedGeneration: f.outcome.Owner.Generation, Conditions: slices.Clone(last.Conditions),
+		Version: last.Version, ArchiveID: last.ArchiveID,
+	}
+	own := f.outcome.Hindrance
+	own.Message = printable(own.Message)
+	waits := []wait{own}
+	unavailable := cmp.Or(own, waitFor("Waiting", "waiting for the record"))
+	if f.object.DeletionTimestamp != nil {
+		unavailable = cmp.Or(own, waitFor("Deleting", "the Database is being deleted"))
+	} else if f.stored != nil {
+		members := f.describeMembers(&next)
+		unavailable = f.unavailable(members)
+		waits = append(waits, members...)
+		if !slices.ContainsFunc(waits, isSet) {
+			waits = append(waits, f.unfinished())
+		}
+	}
+	unready := cmp.Or(join(waits), unavailable)
+	next.Phase = f.phase(unready, unavailable)
+	f.setConditions(&next, unready, unavailable)
+	return next
+}
+
+func isSet(w wait) bool { return w != wait{} }
+
+// join puts first what needs a person, then what has a known cause.
+func join(waits []wait) wait {
+	rank := func(w wait) int {
+		switch {
+		case w.Stalled:
+			return 0
+		case w.Reason != "Waiting":
+			return 1
+		}
+		return 2
+	}
+	waits = slices.DeleteFunc(slices.Clone(waits), func(w wait) bool { return !isSet(w) })
+	slices.SortStableFunc(waits, func(a, b wait) int { return rank(a) - rank(b) })
+	if len(waits) == 0 {
+		return wait{}
+	}
+	joined := waits[0]
+	if more := len(waits) - 1; more > 0 {
+		joined.Message += fmt.Sprintf(" (and %d more in status.members)", more)
+	}
+	return joined
+}
+
+func (f facts) primary() *protocol.Report {
+	for _, instance := range f.instances {
+		if instance.Is(f.stored.Topology.Primary) && instance.Report.Serving {
+			return instance.Report
+		}
+	}
+	return nil
+}
+
+// unavailable says why writes do not work. members holds each instance's wait.
+func (f facts) unavailable(members []wait) wait {
+	db, state := f.stored.Database, f.stored.Topology
+	ordinal := slices.IndexFunc(f.instances, func(i control.Instance) bool { return i.Name == state.Primary.Pod })
+	if ordinal < 0 {
+		return waitFor("NoPrimary", "waiting for every instance to start, so that a primary can be chosen")
+	}
+	primary := f.primary()
+	if primary == nil || !f.instances[ordinal].InService() {
+		return waitFor("PrimaryDown", "the primary does not serve: %s", members[ordinal].Message)
+	}
+	rule := state.Rule()
+	if rule == nil {
+		return waitFor("NoQuorum", "commits wait until %d of the replicas follow the primary", f.stored.InForce.Instances/2)
+	}
+	following := 0
+	for _, member := range rule.Members {
+		if _, follows := primary.Followers[member.Key()]; follows {
+			following++
+		}
+	}
+	if following < rule.Quorum {
+		return waitFor("NoQuorum", "commits wait for %s, and only %d follow the primary", rule, following)
+	}
+	if !control.Route(state.Primary.Pod).Holds(db, f.services[db.Name]) {
+		return waitFor("NoRoute", "waiting for Service %s to lead to %s", db.Name, state.Primary.Pod)
+	}
+	return wait{}
+}
+
+// unfinished says what is left to do once every instance serves.
+func (f facts) unfinished() wait {
+	db, state := f.stored.Database, f.stored.Topology
+	if len(state.Rules) != 1 || len(state.Rule().Members) != len(f.instances)-1 {
+		return waitFor("Waiting", "waiting for every replica to count toward the quorum")
+	}
+	if !control.Routes(f.stored, f.instances)[db.ReadService()].Holds(db, f.services[db.ReadService()]) {
+		return waitFor("Waiting", "waiting for Service %s to lead to the replicas", db.ReadService())
+	}
+	return wait{}
+}
+
+func (f facts) phase(unready, unavailable wait) v1.Phase {
+	switch {
+	case f.object.DeletionTimestamp != nil:
+		return v1.PhaseDeleting
+	case !isSet(unready):
+		return v1.PhaseReady
+	case f.object.Status.Phase == v1.PhaseCreating:
+		return v1.PhaseCreating
+	case isSet(unavailable):
+		return v1.PhaseUnavailable
+	}
+	return v1.PhaseDegraded
+}
+
+func (f facts) setConditions(status *v1.DatabaseStatus, unready, unavailable wait) {
+	set := func(kind string, holds bool, why wait) {
+		condition := metav1.Condition{
+			Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: status.ObservedGeneration, Reason: why.Reason, Message: why.Message,
+		}
+		if holds {
+			condition.Status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	why := cmp.Or(unready, waitFor("Ready", "every instance serves"))
+	set(v1.ConditionReady, !isSet(unready), why)
+	set(v1.ConditionAvailable, !isSet(unavailable), cmp.Or(unavailable, waitFor("Available", "%s takes writes", status.Primary)))
+	// kstatus wants these two only while they hold.
+	for kind, holds := range map[string]bool{v1.ConditionReconciling: isSet(unready) && !unready.Stalled, v1.ConditionStalled: unready.Stalled} {
+		if holds {
+			set(kind, true, why)
+		} else {
+			meta.RemoveStatusCondition(&status.Conditions, kind)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package workload
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/names"
+)
+
+// podTemplate passes the restricted Pod Security level.
+func podTemplate(stored *kube.Stored) corev1.PodTemplateSpec {
+	db, inForce := stored.Database, stored.InForce
+	own, uid := db.Labels(names.ComponentMember), inForce.Engine.UID
+	pod := inForce.Pod.Spec.DeepCopy()
+	spread(pod, &metav1.LabelSelector{MatchLabels: own})
+	pod.AutomountServiceAccountToken, pod.EnableServiceLinks = new(false), new(false)
+	pod.TerminationGracePeriodSeconds = new(int64(layout.StopSeconds + 10))
+	pod.SecurityContext = &corev1.PodSecurityContext{
+		RunAsNonRoot: new(true), RunAsUser: &uid, RunAsGroup: &uid,
+		FSGroup: &uid, FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	pod.InitContainers = []corev1.Container{installContainer(stored)}
+	pod.Containers = []corev1.Container{databaseContainer(stored)}
+	scratch := func(name string, medium corev1.StorageMedium) corev1.Volume {
+		return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}
+	}
+	pod.Volumes = []corev1.Volume{
+		scratch("bin", corev1.StorageMediumDefault), scratch("tmp", corev1.StorageMediumDefault),
+		scratch("run", corev1.StorageMediumMemory), scratch("shm", corev1.StorageMediumMemory),
+		{Name: "identity", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: db.AgentSecret(), DefaultMode: new(int32(0o440))}}},
+	}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{
+			Labels: kube.Merge(map[string]string{
+				"app.kubernetes.io/name": inForce.Engine.Name, "app.kubernetes.io/managed-by": "ballast",
+			}, inForce.Pod.Labels, own),
+			Annotations: kube.Merge(map[string]string{"kubectl.kubernetes.io/default-container": names.Container}, inForce.Pod.Annotations),
+		},
+		Spec: *pod,
+	}
+}
+
+// spread only prefers, so that a one-node cluster still runs every instance. Nodes are spread by anti-affinity,
+// since a spread constraint on zones passes over nodes that have none.
+func spread(pod *corev1.PodSpec, members *metav1.LabelSelector) {
+	if pod.Affinity.PodAntiAffinity == nil {
+		pod.Affinity.PodAntiAffinity = &corev1.PodAntiAffinity{}
+	}
+	preferred := &pod.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*preferred = append(*preferred, corev1.WeightedPodAffinityTerm{
+		Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: members, TopologyKey: corev1.LabelHostname},
+	})
+	if len(pod.TopologySpreadConstraints) == 0 {
+		pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+			{MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.ScheduleAnyway},
+		}
+	}
+	for i := range pod.TopologySpreadConstraints {
+		if constraint := &pod.TopologySpreadConstraints[i]; constraint.LabelSelector == nil {
+			constraint.LabelSelector = members
+		}
+	}
+}
+
+// container gives both containers the same resources, which costs nothing and satisfies quotas and QoS classes.
+func container(stored *kube.Stored, name, image string) corev1.Container {
+	return corev1.Container{
+		Name: name, Image: image, Resources: stored.InForce.Resources,
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+	}
+}
+
+func installContainer(stored *kube.Stored) corev1.Container {
+	c := container(stored, "install-agent", stored.Images.Agent)
+	c.Args = []string{"install", stored.InForce.Engine.User}
+	c.VolumeMounts = []corev1.VolumeMount{{Name: "bin", MountPath: layout.Bin}}
+	return c
+}
+
+func databaseContainer(stored *kube.Stored) corev1.Container {
+	engine := stored.InForce.Engine
+	c := container(stored, names.Container, stored.Images.Engine)
+	c.Command = []string{path.Join(layout.Bin, layout.Agent), "run", "--engine", engine.Name, "--series", stored.InForce.Series}
+	for _, name := range slices.Sorted(maps.Keys(engine.Env)) {
+		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: engine.Env[name]})
+	}
+	c.Ports = []corev1.ContainerPort{
+		{Name: engine.Name, ContainerPort: engine.Port},
+		{Name: "control", ContainerPort: layout.ControlPort},
+		{Name: "probe", ContainerPort: layout.ProbePort},
+	}
+	// There is no liveness probe: it would kill a database for being busy.
+	c.ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: layout.ReadyPath, Port: intstr.FromInt32(layout.ProbePort)}},
+		PeriodSeconds: 1, TimeoutSeconds: layout.ProbeHoldSeconds + 1, FailureThreshold: 3,
+	}
+	c.VolumeMounts = []corev1.VolumeMount{
+		{Name: names.DataVolume, MountPath: layout.Volume},
+		{Name: "bin", MountPath: layout.Bin, ReadOnly: true},
+		{Name: "bin", MountPath: "/etc/passwd", SubPath: layout.Passwd, ReadOnly: true},
+		{Name: "identity", MountPath: layout.Identity, ReadOnly: true},
+		{Name: "run", MountPath: layout.Run},
+		{Name: "tmp", MountPath: "/tmp"},
+		// The runtime's default of 64 MB is too little for parallel queries.
+		{Name: "shm", MountPath: "/dev/shm"},
+	}
+	return c
+}

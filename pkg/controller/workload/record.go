@@ -1,0 +1,190 @@
+package workload
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/keys"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/spec"
+)
+
+const restoreRecord = `restore it as "A lost record" in docs/troubleshooting.md describes`
+
+// readRecord asks the host where the cache has none, since much follows from there being no record.
+func (p *pass) readRecord(ctx context.Context) (*kube.Stored, error) {
+	if stored, err := p.Record(p.db); stored != nil || err != nil {
+		return stored, err
+	}
+	stored, err := kube.Fetch(ctx, p.Host.CoreV1(), p.db)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return stored, err
+}
+
+// ensureRecord puts the Database's spec in force, and returns the record with the keys that go with it.
+func (p *pass) ensureRecord(ctx context.Context) (*kube.Stored, keys.Keys, error) {
+	stored, err := p.readRecord(ctx)
+	if err == nil && stored != nil && stored.Retained {
+		stored, err = p.dropIfSpent(ctx, stored)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if stored == nil {
+		return p.firstRecord(ctx)
+	}
+	next := stored.Record
+	if stored.Owner.UID != p.owner.UID || stored.Retained {
+		if next.Images, err = p.pickUp(ctx, stored); err != nil {
+			return nil, nil, err
+		}
+	}
+	secrets, err := p.ensureKeys(ctx, stored)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A controller that has just lost the lease may still hold an older Database than the record does.
+	if next.Owner.UID != p.owner.UID || next.Owner.Generation < p.owner.Generation {
+		if next.Spec, err = json.Marshal(p.object.Spec); err != nil {
+			return nil, nil, err
+		}
+		next.Owner = p.owner
+	}
+	next.Retained, next.CA, next.Keys = false, secrets.Trust(stored.CA), secrets.Digest()
+	labelled := labels.SelectorFromSet(p.db.Labels(names.ComponentRecord)).Matches(labels.Set(stored.ConfigMap.Labels))
+	if next.Owner == stored.Owner && next.Keys == stored.Keys && !stored.Retained && labelled {
+		return stored, secrets, nil
+	}
+	swapped, err := p.Swap(ctx, stored, next)
+	if err != nil {
+		return nil, nil, fmt.Errorf("updating the record: %w", err)
+	}
+	p.expected = true
+	p.announce(stored, swapped)
+	return swapped, secrets, nil
+}
+
+// announce repeats the warnings of kubectl apply as events, since GitOps tools hide them.
+func (p *pass) announce(last, next *kube.Stored) {
+	var known []string
+	if last != nil && last.Owner.UID == next.Owner.UID {
+		known = last.InForce.Warnings()
+	} else if last != nil {
+		p.warn("PickedUp", next.PickUpWarning())
+	}
+	for _, warning := range next.InForce.Warnings() {
+		if !slices.Contains(known, warning) {
+			p.warn("RiskySpec", warning)
+		}
+	}
+}
+
+func (p *pass) dropIfSpent(ctx context.Context, stored *kube.Stored) (*kube.Stored, error) {
+	claims, err := kube.Claims(ctx, p.Host.CoreV1(), p.db)
+	if err != nil || !stored.Spent(claims) {
+		return stored, err
+	}
+	if len(claims) > 0 {
+		return nil, control.Hindrance{Reason: "Waiting", Message: "waiting for the deletion of claim " + claims[0].Name + " to finish"}
+	}
+	return nil, deleteExactly(ctx, p.Host.CoreV1().ConfigMaps(p.db.Namespace), stored.ConfigMap)
+}
+
+// pickUp checks again what the API server did, since the record may have appeared after the Database.
+func (p *pass) pickUp(ctx context.Context, stored *kube.Stored) (record.Images, error) {
+	wanted := spec.Resolve(&p.object.Spec)
+	if misfits := stored.Misfits(wanted); len(misfits) > 0 {
+		return record.Images{}, control.Hindrance{Reason: "DataMismatch", Stalled: true, Message: fmt.Sprintf(
+			"an earlier Database of this name left its volumes: %v", misfits.ToAggregate())}
+	}
+	switch {
+	case !stored.Retained:
+		return stored.Images, nil
+	case stored.Runs(wanted):
+		return record.Images{Engine: stored.Images.Engine, Agent: p.AgentImage}, nil
+	}
+	return p.images(ctx, wanted)
+}
+
+func (p *pass) images(ctx context.Context, wanted spec.Spec) (record.Images, error) {
+	images := record.Images{Engine: wanted.Image, Agent: p.AgentImage}
+	if wanted.Engine == nil {
+		return images, control.Hindrance{Reason: "UnknownEngine", Message: "waiting for a ballast-controller that knows this engine"}
+	}
+	if images.Engine != "" {
+		return images, nil
+	}
+	offered, err := catalog.Fetch(ctx, p.Host.CoreV1(), p.Namespace)
+	if err != nil {
+		return images, err
+	}
+	release, found := offered.Find(wanted.Engine, wanted.Version)
+	if !found {
+		return images, control.Hindrance{Reason: "VersionNotOffered", Stalled: true, Message: fmt.Sprintf(
+			"the catalog no longer offers version %s; see kubectl get engines", wanted.Version)}
+	}
+	images.Engine = release.Image
+	return images, nil
+}
+
+// firstRecord is the only record under which a volume is initialised, so it is never made where data may exist.
+func (p *pass) firstRecord(ctx context.Context) (*kube.Stored, keys.Keys, error) {
+	wanted := spec.Resolve(&p.object.Spec)
+	if err := p.checkNoClaims(ctx, wanted.Instances); err != nil {
+		return nil, nil, err
+	}
+	images, err := p.images(ctx, wanted)
+	if err != nil {
+		return nil, nil, err
+	}
+	typed, err := json.Marshal(p.object.Spec)
+	if err != nil {
+		return nil, nil, err
+	}
+	secrets, err := p.ensureKeys(ctx, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err := kube.Create(ctx, p.Host.CoreV1(), p.db, record.Record{
+		ID: strings.ToLower(rand.Text()), Owner: p.owner, Spec: typed, Images: images, CA: secrets.Trust(""), Keys: secrets.Digest(),
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("creating the record: %w", err)
+	}
+	p.announce(nil, stored)
+	return stored, secrets, nil
+}
+
+func (p *pass) checkNoClaims(ctx context.Context, instances int) error {
+	claims, err := kube.Claims(ctx, p.Host.CoreV1(), p.db)
+	if err != nil {
+		return err
+	}
+	if len(claims) > 0 || p.object.Status.ArchiveID != "" {
+		return control.Hindrance{Reason: "RecordMissing", Stalled: true, Message: fmt.Sprintf(
+			"this name has had data, but its record, ConfigMap %s, is missing; %s", p.db.Record(), restoreRecord)}
+	}
+	for ordinal := range instances {
+		name := names.Claim(p.db.Pod(ordinal))
+		if _, err := p.Host.CoreV1().PersistentVolumeClaims(p.db.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return &kube.ForeignError{Kind: "PersistentVolumeClaim", Name: name}
+		} else if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("looking for claim %s: %w", name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+// Package workload turns a Database into its record and its Kubernetes objects, and keeps them so.
+package workload
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/record"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+const (
+	// renewalCheck is how often certificates are looked at.
+	renewalCheck = time.Hour
+	// recheck is for waits on objects that no cache watches.
+	recheck = 2 * time.Second
+)
+
+// New returns the workload loop.
+func New(w *control.World) control.Loop {
+	return control.Loop{
+		Name: "workload", Workers: 4,
+		Sources: []control.Source{w.Databases, w.ConfigMaps, w.Secrets, w.Services, w.StatefulSets, w.Budgets},
+		Sync:    func(ctx context.Context, db names.Database) (time.Duration, error) { return sync(ctx, w, db) },
+	}
+}
+
+// pass is one look at one Database.
+type pass struct {
+	*control.World
+	db     names.Database
+	object *v1.Database
+	owner  record.Owner
+	// expected is set if the spec or the keys have changed, so that a differing object is no sign of an edit.
+	expected bool
+}
+
+func sync(ctx context.Context, w *control.World, db names.Database) (time.Duration, error) {
+	object := w.Databases.Get(db.Namespace, db.Name)
+	if object == nil {
+		// Ballast's etcd may have been lost, so this is never a request to remove anything.
+		w.SetOutcome(db, control.Outcome{})
+		return 0, nil
+	}
+	p := &pass{World: w, db: db, object: object, owner: record.Owner{UID: string(object.UID), Generation: object.Generation}}
+	p.expected = w.Outcome(db).Owner != p.owner && object.Status.ObservedGeneration != object.Generation
+	work, again := p.converge, renewalCheck
+	if object.DeletionTimestamp != nil {
+		work, again = p.finalize, 0
+	}
+	err := work(ctx)
+	if control.Stale(err) {
+		return 0, err
+	}
+	hindrance, known := explain(err)
+	w.SetOutcome(db, control.Outcome{Owner: p.owner, Hindrance: hindrance})
+	switch {
+	case known && object.DeletionTimestamp != nil:
+		return recheck / 8, nil
+	case known:
+		return recheck, nil
+	}
+	return again, err
+}
+
+// explain says what an error means for the user, and whether it is a known wait rather than a failure.
+func explain(err error) (control.Hindrance, bool) {
+	if hindrance, ok := errors.AsType[control.Hindrance](err); ok || err == nil {
+		return hindrance, ok
+	}
+	if foreign, ok := errors.AsType[*kube.ForeignError](err); ok {
+		return control.Hindrance{Reason: "NameTaken", Message: foreign.Error(), Stalled: true}, true
+	}
+	switch {
+	case errors.Is(err, kube.ErrBadRecord):
+		return control.Hindrance{Reason: "RecordUnusable", Message: err.Error() + "; " + restoreRecord, Stalled: true}, true
+	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err):
+		return control.Hindrance{Reason: "Refused", Message: err.Error()}, false
+	}
+	return control.Hindrance{Reason: "Retrying", Message: err.Error()}, false
+}
+
+func (p *pass) converge(ctx context.Context) error {
+	stored, secrets, err := p.ensureRecord(ctx)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(p.ensureSecrets(ctx, stored, secrets), p.ensureServices(ctx, stored), p.ensureBudget(ctx))
+	// A new database starts whole or not at all. One that holds data runs whatever else is amiss.
+	if err == nil || stored.Topology.Epoch > 0 {
+		err = errors.Join(err, p.ensureStatefulSet(ctx, stored))
+	}
+	return err
+}
+
+func (p *pass) note(reason, message string) {
+	p.Event(p.db, p.owner.UID, corev1.EventTypeNormal, reason, message)
+}
+
+func (p *pass) warn(reason, message string) {
+	p.Event(p.db, p.owner.UID, corev1.EventTypeWarning, reason, message)
+}

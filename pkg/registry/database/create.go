@@ -1,0 +1,178 @@
+package database
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/serving"
+	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
+)
+
+const defaultSize = "10Gi"
+
+// admitter completes and checks a Database against the cluster that it is to run in.
+type admitter struct {
+	serving.Dependencies
+}
+
+// surroundings are read past any cache, since one kubectl apply often makes them just before the Database.
+type surroundings struct {
+	catalog catalog.Catalog
+	classes []storagev1.StorageClass
+	// earlier is the record of a namesake whose data the new Database picks up, or nil.
+	earlier *kube.Stored
+}
+
+// beginCreate runs before the strategy, and repeats its checks so that all faults are reported at once.
+func (a admitter) beginCreate(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
+	db := object.(*ballast.Database)
+	around, err := a.look(ctx, db)
+	if err != nil {
+		return nil, apierrors.NewServiceUnavailable("cannot check the Database against the cluster: " + err.Error())
+	}
+	typed := meaning(db)
+	around.complete(db)
+	meant := meaning(db)
+
+	errs := validation.ValidateDatabase(db)
+	errs = spec.AddFaults(errs, around.check(meant)...)
+	podErrs, err := a.checkPod(ctx, db.Namespace, meant.Pod, spec.Pod{}, errs)
+	if err != nil {
+		return nil, err
+	}
+	if errs = append(errs, podErrs...); len(errs) > 0 {
+		return nil, apierrors.NewInvalid(v1.SchemeGroupVersion.WithKind("Database").GroupKind(), db.Name, errs)
+	}
+	if around.earlier != nil {
+		warning.AddWarning(ctx, "", around.earlier.PickUpWarning())
+	}
+	if typed.Image != "" && typed.Version == "" {
+		warning.AddWarning(ctx, "", fmt.Sprintf("spec.version is left out, so spec.image must hold %s %s", meant.Engine.DisplayName, meant.Series))
+	}
+	return func(context.Context, bool) {}, nil
+}
+
+func (a admitter) look(ctx context.Context, db *ballast.Database) (surroundings, error) {
+	offered, err := catalog.Fetch(ctx, a.Host.CoreV1(), a.Namespace)
+	if err != nil {
+		return surroundings{}, err
+	}
+	classes, err := a.Host.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return surroundings{}, fmt.Errorf("listing StorageClasses: %w", err)
+	}
+	earlier, err := a.earlier(ctx, names.Database{Namespace: db.Namespace, Name: db.Name})
+	return surroundings{catalog: offered, classes: classes.Items, earlier: earlier}, err
+}
+
+func (a admitter) earlier(ctx context.Context, db names.Database) (*kube.Stored, error) {
+	if strings.ContainsAny(db.Name, "/%") {
+		return nil, nil
+	}
+	stored, err := kube.Fetch(ctx, a.Host.CoreV1(), db)
+	// The controller touches nothing in these cases, and says why in the status.
+	if kube.NoRecord(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	claims, err := kube.Claims(ctx, a.Host.CoreV1(), db)
+	if err != nil || stored.Spent(claims) {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// complete sets the fields that are fixed at creation.
+func (s surroundings) complete(db *ballast.Database) {
+	engine := meaning(db).Engine
+	if s.earlier != nil {
+		var earlier ballast.DatabaseSpec
+		_ = v1.Convert_v1_DatabaseSpec_To_ballast_DatabaseSpec(s.earlier.Typed, &earlier, nil) // It only copies fields.
+		inherit(&db.Spec, &earlier)
+	}
+	defaults := ballast.DatabaseSpec{Storage: ballast.Storage{Size: &ballast.Scalar{Text: defaultSize}, ClassName: s.defaultClass()}}
+	if engine != nil {
+		defaults.Version = &ballast.Scalar{Text: s.catalog.NewestSeries(engine)}
+	}
+	inherit(&db.Spec, &defaults)
+}
+
+// defaultClass follows Kubernetes, which takes the newest where several are marked.
+func (s surroundings) defaultClass() string {
+	var chosen storagev1.StorageClass
+	for _, class := range s.classes {
+		marked := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" ||
+			class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true"
+		if marked && (chosen.Name == "" || chosen.CreationTimestamp.Before(&class.CreationTimestamp)) {
+			chosen = class
+		}
+	}
+	return chosen.Name
+}
+
+func (s surroundings) check(meant spec.Spec) field.ErrorList {
+	errs := s.checkClass(meant.ClassName)
+	if meant.Engine != nil && (s.earlier == nil || !s.earlier.Runs(meant)) {
+		errs = append(errs, s.checkVersion(meant)...)
+	}
+	if s.earlier == nil {
+		return errs
+	}
+	misfits := s.earlier.Misfits(meant)
+	for _, misfit := range misfits {
+		misfit.Detail = "an earlier Database of this name left its volumes: " + misfit.Detail
+	}
+	return spec.AddFaults(errs, misfits...)
+}
+
+func (s surroundings) checkClass(name string) field.ErrorList {
+	path := field.NewPath("spec", "storage", "className")
+	var known []string
+	for _, class := range s.classes {
+		known = append(known, class.Name)
+	}
+	fix := "name one of: " + strings.Join(known, ", ")
+	if len(known) == 0 {
+		fix = "it has none at all, so ask an administrator to install a storage provisioner"
+	}
+	switch {
+	case name == "":
+		return field.ErrorList{field.Required(path, "the cluster has no default StorageClass; "+fix)}
+	case !slices.Contains(known, name):
+		return field.ErrorList{field.Invalid(path, name, "the cluster has no such StorageClass; "+fix)}
+	}
+	return nil
+}
+
+func (s surroundings) checkVersion(meant spec.Spec) field.ErrorList {
+	path := field.NewPath("spec", "version")
+	_, offered := s.catalog.Find(meant.Engine, meant.Version)
+	switch {
+	case offered || meant.Image != "" && meant.Series != "":
+		return nil
+	case meant.Image != "":
+		return field.ErrorList{field.NotSupported(path, meant.Version, meant.Engine.Series)}
+	case s.catalog.Err() != nil:
+		return field.ErrorList{field.Forbidden(path, "no version is offered: "+s.catalog.Err().Error())}
+	case len(s.catalog.Offered(meant.Engine)) == 0:
+		return field.ErrorList{field.Forbidden(path, "the catalog offers no version of "+meant.Engine.DisplayName+"; set spec.version and spec.image")}
+	}
+	return field.ErrorList{field.NotSupported(path, meant.Version, s.catalog.Offered(meant.Engine))}
+}

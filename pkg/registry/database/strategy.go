@@ -1,0 +1,128 @@
+package database
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	storagenames "k8s.io/apiserver/pkg/storage/names"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
+)
+
+type strategy struct {
+	runtime.ObjectTyper
+	storagenames.NameGenerator
+}
+
+func (strategy) NamespaceScoped() bool                         { return true }
+func (strategy) AllowCreateOnUpdate(context.Context) bool      { return false }
+func (strategy) AllowUnconditionalUpdate(context.Context) bool { return true }
+func (strategy) Canonicalize(runtime.Object)                   {}
+
+func (strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return resetFields("status")
+}
+
+func resetFields(name string) map[fieldpath.APIVersion]*fieldpath.Set {
+	return map[fieldpath.APIVersion]*fieldpath.Set{
+		fieldpath.APIVersion(v1.SchemeGroupVersion.String()): fieldpath.NewSet(fieldpath.MakePathOrDie(name)),
+	}
+}
+
+// PrepareForCreate sets a status that is not ready, because kstatus takes an empty one for healthy.
+func (strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
+	db := object.(*ballast.Database)
+	db.Generation = 1
+	addFinalizer(db)
+	condition := func(kind string, status metav1.ConditionStatus) metav1.Condition {
+		return metav1.Condition{
+			Type: kind, Status: status, ObservedGeneration: 1, LastTransitionTime: db.CreationTimestamp,
+			Reason: "Creating", Message: "waiting for ballast-controller",
+		}
+	}
+	db.Status = ballast.DatabaseStatus{Phase: ballast.Phase(v1.PhaseCreating), Conditions: []metav1.Condition{
+		condition(v1.ConditionReady, metav1.ConditionFalse),
+		condition(v1.ConditionAvailable, metav1.ConditionFalse),
+		condition(v1.ConditionReconciling, metav1.ConditionTrue),
+	}}
+}
+
+func (strategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
+	db, old := object.(*ballast.Database), oldObject.(*ballast.Database)
+	db.Status = old.Status
+	inherit(&db.Spec, &old.Spec)
+	if !equality.Semantic.DeepEqual(db.Spec, old.Spec) {
+		db.Generation++
+	}
+	// kubectl replace would drop it.
+	if old.DeletionTimestamp == nil {
+		addFinalizer(db)
+	}
+}
+
+func addFinalizer(db *ballast.Database) {
+	if !slices.Contains(db.Finalizers, names.Finalizer) {
+		db.Finalizers = append(db.Finalizers, names.Finalizer)
+	}
+}
+
+// inherit fills in the fields that are fixed at creation, where a manifest leaves them out.
+func inherit(typed, from *ballast.DatabaseSpec) {
+	blank := func(value *ballast.Scalar) bool { return value == nil || input.Trim(value.Text) == "" }
+	if blank(typed.Version) {
+		typed.Version = from.Version
+	}
+	if blank(typed.Storage.Size) {
+		typed.Storage.Size = from.Storage.Size
+	}
+	if input.Trim(typed.Storage.ClassName) == "" {
+		typed.Storage.ClassName = from.Storage.ClassName
+	}
+}
+
+func (strategy) Validate(_ context.Context, object runtime.Object) field.ErrorList {
+	return validation.ValidateDatabase(object.(*ballast.Database))
+}
+
+func (strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) field.ErrorList {
+	return validation.ValidateDatabaseUpdate(object.(*ballast.Database), old.(*ballast.Database))
+}
+
+func (strategy) WarningsOnCreate(_ context.Context, object runtime.Object) []string {
+	return meaning(object.(*ballast.Database)).Warnings()
+}
+
+func (strategy) WarningsOnUpdate(_ context.Context, object, old runtime.Object) []string {
+	known := meaning(old.(*ballast.Database)).Warnings()
+	return slices.DeleteFunc(meaning(object.(*ballast.Database)).Warnings(), func(text string) bool { return slices.Contains(known, text) })
+}
+
+func meaning(db *ballast.Database) spec.Spec { return spec.ResolveInternal(&db.Spec) }
+
+type statusStrategy struct {
+	strategy
+}
+
+func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return resetFields("spec")
+}
+
+func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {
+	db, old := object.(*ballast.Database), oldObject.(*ballast.Database)
+	db.Spec = old.Spec
+	metav1.ResetObjectMetaForStatus(db, old)
+}
+
+func (statusStrategy) ValidateUpdate(_ context.Context, object, _ runtime.Object) field.ErrorList {
+	return validation.ValidateDatabaseStatus(object.(*ballast.Database))
+}
