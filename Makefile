@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: help up down deploy test lint unit e2e bench generate install-local go
+.PHONY: help up down deploy test lint unit e2e bench soak generate install-local go
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -33,6 +33,9 @@ e2e: install-local ## Run the end-to-end tests in the local cluster; RUN=pattern
 
 bench: install-local ## Measure speed and memory against the targets
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 40m -run '$(RUN)' ./test/bench
+
+soak: install-local ## Run the tests that take too long for every change
+	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 3h -run '$(RUN)' ./test/soak
 
 generate: go ## Regenerate code from the API types
 	hack/generate

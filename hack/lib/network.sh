@@ -10,6 +10,7 @@ hub() { ip netns exec ballast "$@"; }
 # ip makes a private mount namespace, so the machine's resolv.conf is untouched.
 enter() {
   [ -e "/run/netns/$1" ] || die "No such cluster or node is running. Start one with 'make up'."
+  export BALLAST_OUTSIDE=${BALLAST_OUTSIDE:-$PPID}
   # shellcheck disable=SC2016 # The inner shell expands these.
   exec ip netns exec "$1" sh -ec 'mount --bind "$0" /etc/resolv.conf; exec "$@"' "$STATE/resolv.conf" "${@:2}"
 }

@@ -25,6 +25,8 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 disable_cgroup = true
 cni = { bin_dir = "$TOOLS/debian/usr/lib/cni", conf_dir = "$dir/cni" }
+[plugins."io.containerd.grpc.v1.cri".registry.mirrors."$HUB:5000"]
+endpoint = ["http://$HUB:5000"] # Where a test of "make deploy" runs its registry.
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options = { BinaryName = "$dir/runc" }

@@ -45,7 +45,7 @@ func children[T Object](client cache.Getter, resource string, example T) *Cache[
 	source := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
 		options.LabelSelector = names.DatabaseLabel + "," + names.ComponentLabel
 	})
-	return newCache[T](cache.NewSharedIndexInformer(source, example, 0, nil), func(object metav1.Object) names.Database {
+	return newCache[T](cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{}), func(object metav1.Object) names.Database {
 		return names.Database{Namespace: object.GetNamespace(), Name: object.GetLabels()[names.DatabaseLabel]}
 	})
 }
@@ -62,7 +62,7 @@ func own[T Object](client cache.Getter, resource string, example T, owner func(m
 			return whenServed(ctx, func() (watch.Interface, error) { return source.WatchWithContext(ctx, options) })
 		},
 	}
-	return newCache[T](cache.NewSharedIndexInformer(patient, example, 0, nil), owner)
+	return newCache[T](cache.NewSharedIndexInformer(patient, example, 0, cache.Indexers{}), owner)
 }
 
 func whenServed[T any](ctx context.Context, call func() (T, error)) (T, error) {

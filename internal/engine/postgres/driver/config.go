@@ -95,8 +95,10 @@ func (d *Driver) settings(config engine.Config) map[string]string {
 		"synchronous_commit":          "on",
 		"synchronous_standby_names":   standbyNames(config.Rule),
 		"wal_retrieve_retry_interval": "200ms",
-		"wal_sender_timeout":          "15s",
-		"wal_receiver_timeout":        "15s",
+		// A waiting commit is looked at again only when a replica reports, even after the rule has changed.
+		"wal_receiver_status_interval": "1s",
+		"wal_sender_timeout":           "15s",
+		"wal_receiver_timeout":         "15s",
 		// The agent restarts a crashed server, and so knows of it.
 		"restart_after_crash": "off",
 		// A container can be offered huge pages that its cgroup then denies, which ends in SIGBUS.

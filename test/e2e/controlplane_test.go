@@ -1,0 +1,170 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ballast-db/ballast/internal/pki"
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+// The tests in this file disturb Ballast itself, so they do not run in parallel.
+
+func TestAtRestTheControllerWritesOnlyItsLease(test *testing.T) {
+	t := h.New(test)
+	t.Create("service: {type: LoadBalancer, annotations: {a: b}}")
+	t.AwaitEvent("Ready")
+	containers, since := t.Incarnations(), time.Now()
+
+	// Neither a client's writes nor a change of leader is a reason.
+	t.Seed()
+	t.Kubectl("-n", h.System, "delete", "pod", t.Leader())
+	t.AwaitRollout(h.Controller)
+	handover := time.Now()
+	t.Eventually("the new leader has renewed its lease 20 times", func() error {
+		renewals := slices.DeleteFunc(t.Calls(handover), func(c h.Call) bool { return c.Verb != "update" || c.ObjectRef.Resource != "leases" })
+		return h.Same("enough", len(renewals) >= 20, true)
+	})
+	for _, call := range t.Calls(since) {
+		if call.ObjectRef.Namespace == t.Namespace && !slices.Contains([]string{"get", "list", "watch"}, call.Verb) {
+			t.Errorf("%s: %s %s", call.User.Username, call.Verb, call.RequestURI)
+		}
+	}
+	t.Equal("containers", t.Incarnations(), containers)
+}
+
+func TestDatabasesOutliveBallast(test *testing.T) {
+	t := h.New(test)
+	t.Create("deletionPolicy: Protect")
+	t.Seed()
+	uid, login := t.Database().UID, t.Login(h.Primary)
+
+	t.Step("with all of Ballast down, the primary's pod comes back and commits", func(t *h.T) {
+		t.Scale(h.Controller, 0)
+		t.Scale(h.APIServer, 0)
+		t.DeletePods("shop-0")
+		t.AwaitSeed()
+		t.Kubectl("delete", "secret", "shop-keys")
+	})
+	t.Step("the API server still has the Database, and lost keys are replaced without a new password", func(t *h.T) {
+		t.Equal("uid", t.Database().UID, uid)
+		t.AwaitEvent("AuthorityReplaced")
+		t.Eventually("the server shows the new certificate", func() error {
+			conn, err := pgx.ConnectConfig(t.Context(), login)
+			if err == nil {
+				_ = conn.Close(t.Context())
+			}
+			return h.Holds(fmt.Sprint(err), "unknown authority")
+		})
+		t.AwaitSeed()
+		t.AwaitReady()
+		t.Equal("password kept", t.Login(h.Primary).Password == login.Password, true)
+	})
+	t.Step("a namespace is deleted despite Protect, even with no controller", func(t *h.T) {
+		t.Scale(h.Controller, 0)
+		t.Kubectl("delete", "namespace", t.Namespace, "--timeout", h.Patience.String())
+	})
+}
+
+func TestAnOutsideEtcd(test *testing.T) {
+	t := h.New(test)
+	t.Create("instances: 1", "deletionPolicy: Delete")
+	t.Seed()
+	containers := t.Incarnations()
+
+	t.Step("the server runs on it, and its being empty deletes nothing", func(t *h.T) {
+		useEtcd(t, startEtcd(t))
+		t.Equal("databases", t.Field("db", "{.items}", "--all-namespaces"), "[]")
+		t.Contains(t.Apply(h.Postgres("instances: 1")), "picks up the volumes")
+		t.AwaitReady()
+	})
+	t.Step("back on the embedded one, nothing has been restarted", func(t *h.T) {
+		t.Equal("policy", t.Database().Spec.DeletionPolicy, "Delete")
+		t.Eventually("the record is this Database's again", func() error { return h.Same("owner", t.Record().Owner.UID, t.Database().UID) })
+		t.AwaitSeed()
+		t.Equal("containers", t.Incarnations(), containers)
+	})
+}
+
+// The Service has no selector: it leads to the address of the cluster's hub, where the test itself runs.
+const outsideEtcd = `{apiVersion: v1, kind: Service, metadata: {name: etcd}, spec: {clusterIP: None}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: etcd, labels: {kubernetes.io/service-name: etcd}},
+  addressType: IPv4, endpoints: [{addresses: [10.77.0.1]}], ports: [{port: 12379}]}`
+
+// startEtcd runs an etcd that demands a client certificate, and returns the directory with the certificates.
+func startEtcd(t *h.T) string {
+	dir := t.TempDir()
+	file := func(name string) string { return filepath.Join(dir, name) }
+	authority, err := pki.NewAuthority("etcd", time.Now())
+	t.OK(err)
+	t.OK(os.WriteFile(file("ca.crt"), authority.Certificate, 0o600))
+	for name, hosts := range map[string][]string{"server": {"etcd." + t.Namespace + ".svc"}, "client": nil} {
+		pair, err := authority.Issue(pki.Subject{Name: name, Hosts: hosts}, time.Now())
+		t.OK(err)
+		t.OK(os.WriteFile(file(name+".crt"), pair.Certificate, 0o600))
+		t.OK(os.WriteFile(file(name+".key"), pair.Key, 0o600))
+	}
+	t.Apply(outsideEtcd)
+	etcd := exec.Command("etcd", "--data-dir", t.TempDir(), "--listen-peer-urls", "http://127.0.0.1:12380",
+		"--listen-client-urls", "https://10.77.0.1:12379", "--advertise-client-urls", "https://10.77.0.1:12379",
+		"--cert-file", file("server.crt"), "--key-file", file("server.key"), "--trusted-ca-file", file("ca.crt"), "--client-cert-auth")
+	t.OK(etcd.Start())
+	t.Cleanup(func() { _ = etcd.Process.Kill(); _ = etcd.Wait() })
+	return dir
+}
+
+func useEtcd(t *h.T, certificates string) {
+	t.Kubectl("-n", h.System, "create", "secret", "generic", t.Namespace, "--from-file", certificates)
+	t.Kubectl("-n", h.System, "patch", h.APIServer, "-p", fmt.Sprintf(`{"spec": {"template": {"spec": {
+		"volumes": [{"name": "etcd", "secret": {"secretName": %[1]q}}],
+		"containers": [{"name": "apiserver", "volumeMounts": [{"name": "etcd", "mountPath": "/etcd"}], "args": [
+			"--etcd-servers=https://etcd.%[1]s.svc:12379", "--etcd-cafile=/etcd/ca.crt", "--etcd-certfile=/etcd/client.crt", "--etcd-keyfile=/etcd/client.key"]}]}}}}`,
+		t.Namespace))
+	t.Cleanup(func() {
+		t.Kubectl("-n", h.System, "rollout", "undo", h.APIServer)
+		t.AwaitRollout(h.APIServer)
+		t.Kubectl("-n", h.System, "delete", "secret", t.Namespace)
+	})
+	t.AwaitRollout(h.APIServer)
+}
+
+func TestTheCatalog(test *testing.T) {
+	t := h.New(test)
+	t.ForbidPods()
+	override := t.Field("configmap/ballast-catalog", `{.data.catalog\.yaml}`, "-n", h.System)
+	set := func(text string) {
+		t.Kubectl("-n", h.System, "patch", "configmap", "ballast-catalog", "-p", fmt.Sprintf(`{"data": {"catalog.yaml": %q}}`, text))
+	}
+	t.Cleanup(func() { set(override + "\n") })
+	next := watch(t, "engines")
+	next("ADDED postgres 18 ")
+
+	set(`{format: 1, engines: {postgres: [{version: 17.10, image: a}]}}`)
+	next("quote the version")
+	t.Contains(t.Refused(h.Postgres(), "apply", "-f", "-"), "ConfigMap ballast-system/ballast-catalog", "quote the version")
+
+	set(`{format: 1}`)
+	next("MODIFIED postgres 18 ")
+	t.Apply(h.Postgres(`version: "17.9"`))
+	t.AwaitField("statefulset/shop", "{.spec.template.spec.containers[0].image}", "docker.io/library/postgres:17.9")
+}
+
+func TestTheShippedRolesAreEnough(test *testing.T) {
+	t := h.New(test)
+	for _, call := range t.Calls(time.Time{}) {
+		if call.Annotations["authorization.k8s.io/decision"] == "forbid" && strings.HasPrefix(call.User.Username, "system:serviceaccount:ballast-system:") {
+			t.Errorf("%s was refused: %s %s", call.User.Username, call.Verb, call.RequestURI)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+func TestADeletedPodComesBack(test *testing.T) {
+	t := h.Parallel(test)
+	t.Create()
+	t.Seed()
+	before := t.Record().Topology.Members
+	for _, pods := range [][]string{{"shop-1"}, {"shop-0"}, {"shop-0", "shop-1", "shop-2"}} {
+		t.DeletePods(pods...)
+		t.AwaitSeed()
+		t.AwaitReady()
+		t.AwaitField("pods", `{.items[*].metadata.labels.ballast\.db/role}`, "primary replica replica")
+	}
+	t.Equal("members", t.Record().Topology.Members, before)
+}
+
+// replaceVolume gives a pod a new, empty claim.
+func replaceVolume(t *h.T, pod string) {
+	t.Helper()
+	t.Kubectl("delete", "pvc", "data-"+pod, "--wait=false")
+	old := t.Field("pvc/data-"+pod, "{.metadata.uid}")
+	t.Kubectl("delete", "pod", pod)
+	t.Eventually("there is a new claim", func() error {
+		uid, err := t.Try("", "get", "pvc/data-"+pod, "-o", "jsonpath={.metadata.uid}")
+		if err == nil && uid == old {
+			return fmt.Errorf("the claim is still %s", uid)
+		}
+		return err
+	})
+}
+
+func TestLostVolumes(test *testing.T) {
+	t := h.Parallel(test)
+	t.Create()
+	t.Seed()
+	t.Step("a replica is copied again, as a new member", func(t *h.T) {
+		old := t.Record().Topology.Members[2]
+		replaceVolume(t, "shop-2")
+		t.Eventually("the old member is forgotten", func() error { return h.Same("named", t.Record().Topology.Names(old), false) })
+		t.AwaitReady()
+		t.Equal("its data", t.Superuser("shop-2", "SELECT word FROM seed"), "blåbær")
+		t.Equal("slots", t.Superuser("shop-0", "SELECT count(*) FROM pg_replication_slots"), 2)
+	})
+	t.Step("a primary never starts empty", func(t *h.T) {
+		volume := t.VolumePath("shop-0")
+		t.OK(os.Rename(filepath.Join(volume, "data"), filepath.Join(volume, ".aside")))
+		t.Kubectl("delete", "pod", "shop-0")
+		t.AwaitCondition("Stalled", "True", "PrimaryVolumeLost")
+		t.Equal("the volume", t.Shell("shop-0", "ls /ballast/volume"), "member.json")
+		t.AwaitAnswer(h.Replicas, "SELECT word FROM seed", "blåbær")
+	})
+}
+
+func TestSomeoneElsesDataIsLeftAlone(test *testing.T) {
+	t := h.Parallel(test)
+	volume := h.State("nodes", "n1", "volumes", t.Namespace)
+	t.OK(os.MkdirAll(filepath.Join(volume, "pgdata"), 0o750))
+	t.ApplyGlobal(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {storageClassName: local,
+  accessModes: [ReadWriteOnce], capacity: {storage: 10Gi}, local: {path: %[2]s}, claimRef: {namespace: %[1]s, name: data-shop-1},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [n1]}]}]}}}}`, t.Namespace, volume))
+	t.Apply(h.Postgres("instances: 2"))
+	t.AwaitCondition("Stalled", "True", "InstanceUnusable", "shop-1", `already holds "pgdata"`)
+	t.Eventually("the other agent has been heard", func() error { return h.Holds(t.Database().Status.Members[0].Message, "primary can be chosen") })
+	t.Equal("its volume", t.Shell("shop-1", "ls -A /ballast/volume"), "pgdata")
+	t.Equal("the empty volume", t.Shell("shop-0", "ls /ballast/volume"), "member.json")
+}
+
+func TestDriftIsPutRight(test *testing.T) {
+	t := h.Parallel(test)
+	t.Create()
+	t.Seed()
+	login, containers := t.Login(h.Primary), t.Incarnations()
+	for _, drift := range []struct{ kind, name, path, edit string }{
+		{"Service", "shop", "{.spec.ports}", `{"spec": {"ports": [{"port": 1}]}}`},
+		{"Service", "shop-read", "{.spec.selector}", `{"spec": {"selector": {"a": "b"}}}`},
+		{"Service", "shop-members", "{.metadata.labels}", `{"metadata": {"labels": null}}`},
+		{"Secret", "shop-app", "{.data}", `{"stringData": {"password": "mine"}, "immutable": true}`},
+		{"Secret", "shop-agent", "{.data}", `{"data": {"tls.key": null}}`},
+		{"Secret", "shop-keys", "{.data}", `{"stringData": {"app.password": "mine", "ca.key": ""}}`},
+		{"PodDisruptionBudget", "shop", "{.spec}", `{"spec": {"maxUnavailable": 3}}`},
+		{"StatefulSet", "shop", "{.spec}", `{"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}}`},
+	} {
+		object, title := strings.ToLower(drift.kind)+"/"+drift.name, drift.kind+" "+drift.name+" was"
+		t.Step(object, func(t *h.T) {
+			right := t.Field(object, drift.path)
+			t.Kubectl("patch", object, "--type", "merge", "-p", drift.edit)
+			t.AwaitField(object, drift.path, right)
+			t.AwaitEvent("Repaired", title)
+			t.Kubectl("delete", object, "--cascade=orphan")
+			t.AwaitField(object, drift.path, right)
+			t.AwaitEvent("Repaired", title+" missing")
+		})
+	}
+	t.ConnectAs(login).Do("UPDATE seed SET word = word")
+	t.Equal("containers", t.Incarnations(), containers)
+
+	t.Step("a StatefulSet that takes its pods with it", func(t *h.T) {
+		t.AwaitField("pods", "{.items[*].metadata.ownerReferences[*].name}", "shop shop shop")
+		t.AwaitField("pvc", "{.items[*].metadata.ownerReferences}", "")
+		t.Kubectl("delete", "statefulset", "shop", "--cascade=foreground")
+		t.AwaitSeed()
+		t.AwaitReady()
+	})
+}
+
+func TestALostRecordStopsNothingAndStartsNothing(test *testing.T) {
+	t := h.Parallel(test)
+	t.Create("instances: 1")
+	t.Seed()
+	id := t.Database().Status.ArchiveID
+	t.Kubectl("delete", "configmap", "shop-record")
+	t.AwaitCondition("Stalled", "True", "RecordMissing", "docs/troubleshooting.md")
+	t.AwaitSeed()
+
+	// As docs/troubleshooting.md has it.
+	_, err := t.Try(t.Kubectl("exec", "shop-0", "--", "/ballast/bin/ballast-agent", "record"),
+		"create", "configmap", "shop-record", "--from-file", "record.json=/dev/stdin")
+	t.OK(err)
+	t.Kubectl("label", "configmap", "shop-record", "ballast.db/database=shop", "ballast.db/component=record")
+	t.AwaitReady()
+	t.Equal("identity", t.Database().Status.ArchiveID, id)
+}

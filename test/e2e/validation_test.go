@@ -1,0 +1,99 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+func TestMistakesAreRefusedAtApply(test *testing.T) {
+	t := h.Parallel(test)
+	t.ForbidPods()
+	refused := func(t *h.T, manifest string, parts ...string) {
+		t.Helper()
+		t.Contains(t.Refused(manifest, "apply", "-f", "-"), parts...)
+		t.Contains(t.Refused(manifest, "apply", "-f", "-", "--server-side", "--force-conflicts"), parts...)
+	}
+	t.Step("all faults come at once", func(t *h.T) {
+		refused(t, h.Manifest(strings.Repeat("a", 41),
+			`engine: postgres, version: "15", instances: 0, storage: {size: 10GB, className: fats}, deletionPolicy: Keep,
+			 pod: {tolerations: [{key: a, operator: Sometimes}]}`),
+			"metadata.name", "use at most 40",
+			`spec.version: Unsupported value: "15": supported values: "16", "16.14", "17", "17.9", "17.10", "18", "18.6"`,
+			"spec.instances", "from 1 to 9",
+			"spec.storage.size", "did you mean 10Gi?",
+			"spec.storage.className", "no such StorageClass; name one of: ", "local",
+			"spec.deletionPolicy", `"Retain", "Delete", "Protect"`,
+			"spec.pod.tolerations[0].operator", "Sometimes")
+		refused(t, h.Manifest("shop", "engine: oracle"), `spec.engine: Unsupported value: "oracle": supported values: "postgres"`)
+		refused(t, h.Postgres("version: 17.10"), "spec.version: Invalid value: 17.1: put the version in quotes")
+		refused(t, h.Postgres("replicas: 3"), "replicas")
+	})
+	t.Step("an edit that cannot be carried out is refused, and changes nothing", func(t *h.T) {
+		t.Apply(h.Postgres())
+		refused(t, h.Postgres("storage: {size: 1Gi, className: other}", `version: "17"`),
+			"spec.storage.size", "cannot shrink; keep 10Gi", "spec.storage.className", `keep "local"`, "spec.version", `keep "18"`)
+		refused(t, h.Manifest("shop", "engine: mysql"), "spec.engine")
+		refused(t, h.Postgres("storage: {size: 20Gi}", "image: example.com/other:18"), "spec.storage.size", "spec.image")
+		t.Equal("generation", t.Database().Generation, 1)
+	})
+	t.Step("a risk is a warning, and an event", func(t *h.T) {
+		t.Contains(t.Apply(h.Manifest("pair", "engine: postgres, instances: 2")), "Warning: spec.instances: two instances tolerate no failure")
+		t.AwaitEvent("RiskySpec", "two instances")
+	})
+}
+
+func TestTheLongestNameWorks(test *testing.T) {
+	t := h.Parallel(test)
+	name := strings.Repeat("n", 40)
+	t.Apply(h.Manifest(name, "engine: postgres, instances: 2"))
+	t.Kubectl("wait", "db/"+name, "--for", "condition=Ready", "--timeout", h.Patience.String())
+}
+
+func TestRights(test *testing.T) {
+	t := h.Parallel(test)
+	t.ForbidPods()
+	t.Kubectl("create", "role", "bare", "--verb", "*", "--resource", "databases.ballast.db")
+	t.Kubectl("create", "rolebinding", "bare", "--role", "bare", "--user", "bare")
+	for _, role := range []string{"view", "edit", "admin"} {
+		t.Kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
+	}
+	t.Step("roles aggregate", func(t *h.T) {
+		for question, want := range map[string]string{
+			"list databases":                         "no yes yes yes",
+			"create databases":                       "no no yes yes",
+			"delete databases":                       "no no yes yes",
+			"update databases --subresource=status":  "no no no no",
+			"list engines --all-namespaces":          "yes yes yes yes",
+			"list databases --namespace=kube-system": "no no no no",
+		} {
+			var answers []string
+			for _, user := range []string{"stranger", "view", "edit", "admin"} {
+				output, _ := t.Try("", append([]string{"auth", "can-i", "--as", user}, strings.Fields(question)...)...)
+				answers = append(answers, strings.Fields(output)[0])
+			}
+			t.Equal(question, strings.Join(answers, " "), want)
+		}
+		t.Contains(t.Refused(h.Postgres(), "create", "-f", "-", "--as", "view"), "forbidden")
+	})
+	t.Step("nobody names a Secret or a service account that they may not use", func(t *h.T) {
+		manifest := h.Postgres("pod: {serviceAccountName: default, imagePullSecrets: [{name: registry}]}")
+		t.Contains(t.Refused(manifest, "create", "-f", "-", "--as", "bare"),
+			"spec.pod.serviceAccountName", "may not impersonate serviceaccounts/default", "spec.pod.imagePullSecrets[0]", "may not get secrets/registry")
+		t.Apply(manifest, "--as", "edit")
+		t.AwaitField("statefulset/shop", "{.spec.template.spec.serviceAccountName} {.spec.template.spec.imagePullSecrets[0].name}", "default registry")
+	})
+	t.Step("Ballast's programs have few rights", func(t *h.T) {
+		for _, question := range []string{
+			"apiserver get secrets", "apiserver create pods", "apiserver update configmaps", "apiserver patch apiservices/v1.apps",
+			"controller create pods", "controller create pods --subresource=exec", "controller delete databases", "controller delete persistentvolumes",
+		} {
+			t.Contains(t.Refused("", strings.Fields("auth can-i --as system:serviceaccount:ballast-system:ballast-"+question)...), "no")
+		}
+		t.Equal("read-only, non-root", t.Field("statefulsets,deployments", "{range .items[*].spec.template.spec}{.securityContext.runAsNonRoot}"+
+			" {.containers[0].securityContext.readOnlyRootFilesystem} {end}", "-n", h.System), "true true true true")
+	})
+}

@@ -1,0 +1,38 @@
+package harness
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"time"
+)
+
+// Call is a request that one of Ballast's programs made of the host.
+type Call struct {
+	Verb, RequestURI         string
+	User                     struct{ Username string }
+	ObjectRef                struct{ Resource, Namespace, Name string }
+	Annotations              map[string]string
+	RequestReceivedTimestamp time.Time
+}
+
+// Calls returns the host's audit log from a time on.
+func (t *T) Calls(since time.Time) []Call {
+	t.Helper()
+	log, err := os.Open(State("logs", "audit"))
+	t.OK(err)
+	defer log.Close()
+	var calls []Call
+	for decoder := json.NewDecoder(log); ; {
+		var call Call
+		err := decoder.Decode(&call)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return calls
+		}
+		t.OK(err)
+		if call.RequestReceivedTimestamp.After(since) {
+			calls = append(calls, call)
+		}
+	}
+}
