@@ -18,7 +18,7 @@ import (
 	"github.com/ballast-db/ballast/internal/topology"
 )
 
-// What a volume holds. docs/formats.md describes it.
+// What a volume holds. docs/architecture.md describes it.
 const (
 	volumeFormat = 1
 	stateFile    = "member.json"
@@ -49,7 +49,7 @@ func DataDir(root string) string { return filepath.Join(root, dataDir) }
 
 // openVolume takes the volume for this process alone, and writes nothing to one that holds something else.
 func openVolume(path string) (*volume, error) {
-	root, err := os.Open(path)
+	root, err := os.Open(path) //nolint:gosec // The path is the agent's own.
 	if err != nil {
 		return nil, err
 	}

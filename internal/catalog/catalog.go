@@ -17,7 +17,7 @@ import (
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
-// ConfigMap, in Ballast's namespace, overrides the built-in catalog.
+// ConfigMap overrides the built-in catalog, if Ballast's namespace has it.
 const ConfigMap = "ballast-catalog"
 
 const (

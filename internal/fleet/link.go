@@ -197,14 +197,15 @@ func (l *link) deliver(ctx context.Context) {
 		body, due := l.body, l.body != nil && l.view.Report != nil && l.view.Report.Tag != l.tag
 		l.abandon = cancel
 		l.mu.Unlock()
-		if !due {
+		switch {
+		case !due:
 			select {
 			case <-l.wake:
 			case <-ctx.Done():
 			}
-		} else if l.send(attempt, body) {
+		case l.send(attempt, body):
 			pause(attempt, resend, l.wake)
-		} else {
+		default:
 			pause(attempt, resend, nil)
 		}
 		cancel()

@@ -75,7 +75,7 @@ func (s *Supervisor) Start(output *os.File, env []string, path string, args ...s
 	defer null.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	pid, err := syscall.ForkExec(path, append([]string{path}, args...), &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(path, append([]string{path}, args...), &syscall.ProcAttr{ //nolint:gosec // Running programs is the job.
 		Env:   env,
 		Files: []uintptr{null.Fd(), output.Fd(), output.Fd()},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},

@@ -22,9 +22,10 @@ const (
 	// Heartbeat is the longest that a stream of reports stays silent.
 	Heartbeat = 500 * time.Millisecond
 
-	// MaxAssignment and MaxReport limit a message, in bytes.
+	// MaxAssignment limits an Assignment, in bytes.
 	MaxAssignment = 4 << 20
-	MaxReport     = 64 << 10
+	// MaxReport limits a Report, in bytes.
+	MaxReport = 64 << 10
 
 	// ControllerName is the common name on the controller's certificate.
 	ControllerName = "ballast-controller"

@@ -21,7 +21,9 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-func newCodecs(scheme *runtime.Scheme) serializer.CodecFactory { return serializer.NewCodecFactory(scheme) }
+func newCodecs(scheme *runtime.Scheme) serializer.CodecFactory {
+	return serializer.NewCodecFactory(scheme)
+}
 
 // withoutProtobuf makes clients that prefer protobuf, such as the namespace controller, settle for JSON.
 // Ballast's kinds have no protobuf form.

@@ -71,7 +71,7 @@ func render(settings map[string]string) string {
 }
 
 func (d *Driver) settings(config engine.Config) map[string]string {
-	settings := map[string]string{
+	settings := map[string]string{ //nolint:gosec // password_encryption is no password.
 		"listen_addresses":        "*",
 		"port":                    strconv.Itoa(postgres.Port),
 		"unix_socket_directories": d.paths.Run,

@@ -1,0 +1,96 @@
+package validation
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// database returns a complete Database with these fields laid over it.
+func database(t *testing.T, fields string) *ballast.Database {
+	typed := v1.Database{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "shop"}, Status: v1.DatabaseStatus{Version: "17.10"}}
+	require.NoError(t, yaml.Unmarshal([]byte(`{engine: postgres, version: "17", storage: {size: 10Gi, className: fast}}`), &typed.Spec))
+	require.NoError(t, yaml.Unmarshal([]byte("{"+fields+"}"), &typed.Spec))
+	var db ballast.Database
+	require.NoError(t, v1.Convert_v1_Database_To_ballast_Database(&typed, &db, nil))
+	return &db
+}
+
+// requireFault wants exactly one fault that matches the pattern, or none if that is empty.
+func requireFault(t *testing.T, errs field.ErrorList, pattern, context string) {
+	t.Helper()
+	if pattern == "" {
+		require.Empty(t, errs, context)
+		return
+	}
+	require.Len(t, errs, 1, context)
+	require.Regexp(t, pattern, errs[0].Error(), context)
+}
+
+func TestEachFaultHasItsFieldAndFix(t *testing.T) {
+	for fields, want := range map[string]string{
+		`engine: PG, version: 17, deletionPolicy: PROTECT`: "",
+		`engine: " "`:                                       `^spec.engine: Required.*postgres`,
+		`version: 17.10`:                                    `^spec.version: .*in quotes`,
+		`version: true`:                                     `^spec.version: .*in quotes`,
+		`image: "Post Gres"`:                                `^spec.image: .*write it like`,
+		`instances: 10`:                                     `^spec.instances: .*1 to 9`,
+		`storage: {size: 10}`:                               `^spec.storage.size: .*did you mean 10Gi`,
+		`storage: {size: 10Mi}`:                             `^spec.storage.size: .*256Mi or more`,
+		`storage: {size: {a: b}}`:                           `^spec.storage.size: .*not a size`,
+		`resources: {limits: {memory: 512}}`:                `^spec.resources.limits\[memory\]: .*did you mean 512Mi`,
+		`resources: {limits: {memory: 2}}`:                  `^spec.resources.limits\[memory\]: .*did you mean 2Gi`,
+		`resources: {limits: {memory: 64Mi}}`:               `^spec.resources.limits\[memory\]: .*128Mi or more`,
+		`resources: {limits: {memory: 128Mi}}`:              "",
+		`resources: {limits: {ram: 1Gi}}`:                   `^spec.resources.limits: .*"memory"`,
+		`resources: {requests: {cpu: 2}, limits: {cpu: 1}}`: `^spec.resources.requests\[cpu\]: .*raise the limit`,
+		`pod: {labels: {ballast.db/role: primary}}`:         `^spec.pod.labels\[ballast.db/role\]: .*remove it`,
+		`pod: {labels: {a: "b c"}}`:                         `^spec.pod.labels: `,
+		`pod: {annotations: {a: [b]}}`:                      `^spec.pod.annotations\[a\]: .*single value`,
+		`pod: {serviceAccountName: A_B}`:                    `^spec.pod.serviceAccountName: .*lower-case`,
+		`service: {type: ExternalName}`:                     `^spec.service.type: .*"LoadBalancer"`,
+		`pod: {annotations: {a: ` + strings.Repeat("x", maxSpecBytes) + `}}`:  `^spec: Too long.*32768`,
+		`pod: {imagePullSecrets: [` + strings.Repeat("{name: a},", 17) + `]}`: `^spec.pod.imagePullSecrets: Too many`,
+	} {
+		requireFault(t, ValidateDatabase(database(t, fields)), want, fields)
+	}
+}
+
+func TestNames(t *testing.T) {
+	for name, want := range map[string]string{strings.Repeat("a", 40): "", strings.Repeat("a", 41): "at most 40", "1shop": "start with a letter", "my.shop": "only lower-case"} {
+		db := database(t, "")
+		db.Name = name
+		requireFault(t, ValidateDatabase(db), want, name)
+	}
+}
+
+func TestEdits(t *testing.T) {
+	for fields, want := range map[string]string{
+		`engine: PostgreSQL, version: 17, storage: {size: 10240Mi}`: "",
+		`version: "17.10"`: "",
+		`service: {type: LoadBalancer}, deletionPolicy: Delete`:  "",
+		`resources: {requests: {cpu: 0.1}}, pod: {affinity: {}}`: "",
+		`engine: mysql`:              `^spec.engine: `,
+		`version: "17.9"`:            `^spec.version: Forbidden`,
+		`version: "18"`:              `^spec.version: .*major version.*keep "17"`,
+		`storage: {size: 5Gi}`:       `^spec.storage.size: .*cannot shrink; keep 10Gi`,
+		`storage: {size: 5GB}`:       `^spec.storage.size: .*did you mean 5Gi`,
+		`storage: {className: slow}`: `^spec.storage.className: .*keep "fast"`,
+	} {
+		requireFault(t, ValidateDatabaseUpdate(database(t, fields), database(t, "")), want, fields)
+	}
+}
+
+func TestADatabaseThatIsBeingDeletedKeepsItsPolicy(t *testing.T) {
+	old := database(t, "")
+	old.DeletionTimestamp = new(metav1.Now())
+	requireFault(t, ValidateDatabaseUpdate(database(t, "deletionPolicy: Delete"), old), "being deleted", "")
+	requireFault(t, ValidateDatabaseUpdate(database(t, ""), old), "", "")
+}

@@ -1,0 +1,71 @@
+//go:build cluster
+
+// Package bench measures Ballast against its targets. A figure that misses one is printed as such and fails nothing.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"text/tabwriter"
+
+	"github.com/prometheus/procfs"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+const runs = 5
+
+// figure is one row of the result. A target of 0 means that there is none.
+type figure struct {
+	name, unit string
+	target     float64
+	samples    []float64
+}
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+func show(figures ...*figure) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\n\tmedian\trange\ttarget\t")
+	for _, f := range figures {
+		if len(f.samples) == 0 {
+			continue
+		}
+		verdict := ""
+		if f.target > 0 {
+			verdict = fmt.Sprintf("%g %s\t%s", f.target, f.unit, map[bool]string{true: "met", false: "MISSED"}[median(f.samples) <= f.target])
+		}
+		fmt.Fprintf(table, "%s\t%.2f %s\t%.2f to %.2f\t%s\n", f.name, median(f.samples), f.unit, slices.Min(f.samples), slices.Max(f.samples), verdict)
+	}
+	_ = table.Flush()
+}
+
+// residentMiB returns the resident memory of the first process of a pod's container, shared pages included.
+func residentMiB(t *h.T, pod, program string) float64 {
+	t.Helper()
+	all, err := procfs.AllProcs()
+	t.OK(err)
+	for _, process := range all {
+		command, _ := process.CmdLine()
+		environment, _ := process.Environ()
+		if len(command) > 0 && strings.HasSuffix(command[0], "/"+program) && slices.Contains(environment, "HOSTNAME="+pod) {
+			status, err := process.NewStatus()
+			t.OK(err)
+			return float64(status.VmRSS) / (1 << 20)
+		}
+	}
+	t.Fatalf("no %s runs in a pod named %s", program, pod)
+	return 0
+}
+
+// alone runs a measurement in a namespace that is gone before the next one starts.
+func alone(test *testing.T, name string, measure func(t *h.T)) {
+	test.Run(name, func(test *testing.T) {
+		t := h.New(test)
+		measure(t)
+		t.Kubectl("delete", "namespace", t.Namespace, "--timeout", h.Patience.String())
+	})
+}

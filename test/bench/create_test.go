@@ -1,0 +1,67 @@
+//go:build cluster
+
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+func TestCreate(test *testing.T) {
+	var (
+		ready      = &figure{name: "apply to three instances ready", unit: "s", target: 10}
+		pods       = &figure{name: "  until all three agents answer", unit: "s"}
+		primary    = &figure{name: "  then until the primary serves", unit: "s"}
+		replicas   = &figure{name: "  then until both replicas count", unit: "s"}
+		agent      = &figure{name: "agent's resident memory", unit: "MiB", target: 30}
+		controller = &figure{name: "controller's resident memory", unit: "MiB", target: 50}
+		server     = &figure{name: "API server's resident memory", unit: "MiB"}
+	)
+	for run := range runs {
+		alone(test, fmt.Sprint(run+1), func(t *h.T) {
+			// Another name than the example's, so that its pods can be told apart by their host name.
+			times := milestones(t, h.Manifest("timed", "engine: postgres"),
+				func(s v1.DatabaseStatus) bool { return s.Primary != "" },
+				func(s v1.DatabaseStatus) bool { return s.Version != "" },
+				func(s v1.DatabaseStatus) bool { return s.Phase == v1.PhaseReady })
+			ready.samples = append(ready.samples, times[2])
+			pods.samples = append(pods.samples, times[0])
+			primary.samples = append(primary.samples, times[1]-times[0])
+			replicas.samples = append(replicas.samples, times[2]-times[1])
+
+			t.Kubectl("exec", "timed-0", "--", "sh", "-c", "pgbench -q -i app && pgbench -c 4 -T 15 app")
+			agent.samples = append(agent.samples, slices.Max([]float64{
+				residentMiB(t, "timed-0", "ballast-agent"), residentMiB(t, "timed-1", "ballast-agent"), residentMiB(t, "timed-2", "ballast-agent"),
+			}))
+			controller.samples = append(controller.samples, residentMiB(t, t.Leader(), "ballast-controller"))
+			server.samples = append(server.samples, residentMiB(t, "ballast-apiserver-0", "ballast-apiserver"))
+		})
+	}
+	show(ready, pods, primary, replicas, agent, controller, server)
+}
+
+// milestones applies a manifest, and returns the seconds from the start of kubectl until each condition held.
+func milestones(t *h.T, manifest string, conditions ...func(v1.DatabaseStatus) bool) []float64 {
+	watch, err := t.Ballast.BallastV1().Databases(t.Namespace).Watch(t.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(h.Patience.Seconds()))})
+	t.OK(err)
+	defer watch.Stop()
+	start := time.Now()
+	t.Apply(manifest)
+	var times []float64
+	for event := range watch.ResultChan() {
+		for db, ok := event.Object.(*v1.Database); ok && conditions[len(times)](db.Status); {
+			if times = append(times, time.Since(start).Seconds()); len(times) == len(conditions) {
+				return times
+			}
+		}
+	}
+	t.Fatal("the Database did not become ready")
+	return nil
+}
