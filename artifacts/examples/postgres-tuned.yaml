@@ -15,7 +15,8 @@ spec:
   pod:
     labels: {team: checkout}
     topologySpreadConstraints:
-    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor}
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, minDomains: 3, whenUnsatisfiable: DoNotSchedule}
+    - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
   service:
     type: ClusterIP
     annotations: {example.com/owner: checkout}

@@ -54,7 +54,7 @@ func start(t *testing.T, root string) running {
 	go func() {
 		defer close(done)
 		a.Run(ctx)
-		_ = a.volume.root.Close()
+		a.volume.close()
 	}()
 	r := running{a, t, func() { cancel(); <-done }}
 	t.Cleanup(r.stop)

@@ -23,6 +23,8 @@ const (
 	volumeFormat = 1
 	stateFile    = "member.json"
 	dataDir      = "data"
+	// lockFile is a regular file, since NFS keeps a lock on a directory local to the node.
+	lockFile = ".lock"
 	// incomingDir is filled and then renamed, so that dataDir is never half made.
 	incomingDir = "incoming"
 )
@@ -37,9 +39,9 @@ type volumeState struct {
 
 // volume is a member's disk. It is not safe for concurrent use.
 type volume struct {
-	root  *os.File
-	state volumeState
-	saved []byte
+	root, lock *os.File
+	state      volumeState
+	saved      []byte
 }
 
 var errVolumeBusy = errors.New("another pod still uses this volume")
@@ -55,22 +57,27 @@ func openVolume(path string) (*volume, error) {
 	}
 	v := &volume{root: root}
 	if err := v.load(); err != nil {
-		_ = root.Close()
+		v.close()
 		return nil, err
 	}
 	return v, nil
 }
 
+func (v *volume) close() {
+	_ = v.root.Close()
+	_ = v.lock.Close()
+}
+
 func (v *volume) load() error {
-	// A pod that was deleted by force can still be running when its successor starts on the same node.
-	if err := unix.Flock(int(v.root.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return errVolumeBusy
-	} else if err != nil {
-		return fmt.Errorf("locking the volume: %w", err)
+	if err := v.checkOurs(); err != nil {
+		return err
+	}
+	if err := v.takeLock(); err != nil {
+		return err
 	}
 	state, err := readState(v.root.Name())
 	if errors.Is(err, fs.ErrNotExist) {
-		return v.claim()
+		return v.becomeNewMember()
 	} else if err != nil {
 		return err
 	}
@@ -93,8 +100,24 @@ func readState(root string) (volumeState, error) {
 	return state, nil
 }
 
-// claim gives an empty volume its identity.
-func (v *volume) claim() error {
+// takeLock keeps out a successor while a pod that was deleted by force still runs.
+func (v *volume) takeLock() (err error) {
+	if v.lock, err = os.OpenFile(v.path(lockFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	if err := unix.Flock(int(v.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return errVolumeBusy
+	} else if err != nil {
+		return fmt.Errorf("locking the volume: %w", err)
+	}
+	return nil
+}
+
+// checkOurs passes a volume that an agent has used, or an empty one.
+func (v *volume) checkOurs() error {
+	if used, err := v.has(stateFile); used || err != nil {
+		return err
+	}
 	entries, err := os.ReadDir(v.root.Name())
 	if err != nil {
 		return err
@@ -106,7 +129,7 @@ func (v *volume) claim() error {
 				"give the instance an empty volume", name)
 		}
 	}
-	return v.becomeNewMember()
+	return nil
 }
 
 func (v *volume) becomeNewMember() error {

@@ -14,19 +14,19 @@ import (
 func opened(t *testing.T, root string) *volume {
 	v, err := openVolume(root)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = v.root.Close() })
+	t.Cleanup(v.close)
 	return v
 }
 
 func reopened(t *testing.T, v *volume) *volume {
-	require.NoError(t, v.root.Close())
+	v.close()
 	return opened(t, v.root.Name())
 }
 
 func writeRows(dir string) error { return os.WriteFile(filepath.Join(dir, "rows"), nil, 0o600) }
 
 func TestAVolumeWithOtherContentsIsNotTouched(t *testing.T) {
-	for file, want := range map[string]string{"PG_VERSION": `holds "PG_VERSION"`, dataDir: `holds "data"`, stateFile: "damaged"} {
+	for file, want := range map[string]string{"PG_VERSION": `holds "PG_VERSION"`, dataDir: `holds "data"`} {
 		root := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(root, file), nil, 0o600))
 		_, err := openVolume(root)
@@ -43,11 +43,13 @@ func TestANewFileSystemIsEmpty(t *testing.T) {
 	require.Equal(t, topology.Empty, opened(t, root).state.Data)
 }
 
-func TestAVolumeOfANewerFormatIsRefused(t *testing.T) {
-	root := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(root, stateFile), []byte(`{"format": 2}`), 0o600))
-	_, err := openVolume(root)
-	require.ErrorContains(t, err, "format 2")
+func TestAStateThatCannotBeReadIsNotReplaced(t *testing.T) {
+	for content, want := range map[string]string{`{"format": 2}`: "format 2", "": "damaged"} {
+		root := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(root, stateFile), []byte(content), 0o600))
+		_, err := openVolume(root)
+		require.ErrorContains(t, err, want)
+	}
 }
 
 func TestOnlyOneAgentHasAVolume(t *testing.T) {

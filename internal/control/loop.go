@@ -34,8 +34,16 @@ const syncTimeout = 30 * time.Second
 func (l Loop) Run(ctx context.Context) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[names.Database](10*time.Millisecond, 5*time.Second))
 	defer context.AfterFunc(ctx, queue.ShutDown)()
+	add := func(db names.Database) {
+		// A sync that writes and then fails would otherwise prompt itself without end.
+		if queue.NumRequeues(db) > 5 {
+			queue.AddAfter(db, time.Second)
+		} else {
+			queue.Add(db)
+		}
+	}
 	for _, source := range l.Sources {
-		source.Subscribe(queue.Add)
+		source.Subscribe(add)
 		synced := func(context.Context) (bool, error) { return source.Synced(), nil }
 		if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, synced) != nil {
 			return

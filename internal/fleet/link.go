@@ -163,7 +163,11 @@ func (l *link) stream(ctx context.Context) error {
 		if report.Pod != l.pod {
 			return errors.New("another pod answers at its address")
 		}
-		l.update(func(v *View) { v.Report, v.Silence = &report, "" })
+		l.update(func(v *View) {
+			if v.Report, v.Silence = &report, ""; report.Tag == l.tag {
+				v.Refusal = ""
+			}
+		})
 	}
 	return cmp.Or(context.Cause(ctx), lines.Err(), io.EOF)
 }

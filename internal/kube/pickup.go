@@ -14,9 +14,9 @@ import (
 	"github.com/ballast-db/ballast/internal/spec"
 )
 
-// Claims returns the database's claims, past any cache.
+// Claims returns the claims that the database's pods would use, whatever their labels, past any cache.
 func Claims(ctx context.Context, client corev1client.PersistentVolumeClaimsGetter, db names.Database) ([]corev1.PersistentVolumeClaim, error) {
-	list, err := client.PersistentVolumeClaims(db.Namespace).List(ctx, metav1.ListOptions{LabelSelector: names.DatabaseLabel + "=" + db.Name})
+	list, err := client.PersistentVolumeClaims(db.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing claims: %w", err)
 	}

@@ -34,7 +34,7 @@ type ForeignError struct {
 }
 
 func (e *ForeignError) Error() string {
-	return fmt.Sprintf("%s %s exists and does not belong to this Database; delete it, or give the Database another name", e.Kind, e.Name)
+	return fmt.Sprintf("%s %s exists and does not belong to this Database; give the Database another name, or delete it if it is not needed", e.Kind, e.Name)
 }
 
 // ErrBadRecord wraps the reason that a record cannot be read.

@@ -82,7 +82,7 @@ func TestAnOutsideEtcd(test *testing.T) {
 	t.Seed()
 	containers := t.Incarnations()
 
-	t.Step("the server runs on it, and its being empty deletes nothing", func(t *h.T) {
+	t.Step("the server runs on it and its being empty deletes nothing", func(t *h.T) {
 		useEtcd(t, startEtcd(t))
 		t.Equal("databases", t.Field("db", "{.items}", "--all-namespaces"), "[]")
 		t.Contains(t.Apply(h.Postgres("instances: 1")), "picks up the volumes")

@@ -133,7 +133,7 @@ func TestKubectlWrites(test *testing.T) {
 		generation(t, 8)
 	})
 	t.Step("spec and status are written apart", func(t *h.T) {
-		t.Contains(t.Kubectl("patch", "db", "shop", "-p", `{"status": {"primary": "x"}}`), "no change")
+		t.Equal("primary", t.Kubectl("patch", "db", "shop", "-p", `{"status": {"primary": "x"}}`, "-o", "jsonpath={.status.primary}"), "")
 		t.Kubectl("patch", "db", "shop", "--subresource", "status", "-p", `{"spec": {"instances": 1}}`)
 		t.Kubectl("label", "db", "shop", "a=b")
 		generation(t, 8)

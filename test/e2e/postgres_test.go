@@ -109,7 +109,7 @@ func TestFourLines(test *testing.T) {
 		}
 	})
 	t.Step("pods have no token, a read-only root, and no owner that Ballast's etcd holds", func(t *h.T) {
-		t.Equal("inside", t.Shell("shop-1", "id -u; ls /var/run/secrets 2>/dev/null || mkdir /var/lib/postgresql/x 2>/dev/null || echo neither"), "999\nneither")
+		t.Equal("inside", t.Shell("shop-1", "id -u; ls /var/run/secrets 2>/dev/null || mkdir /var/run/postgresql/x 2>/dev/null || echo neither"), "999\nneither")
 		t.Equal("owners", t.Field("statefulsets,services,secrets,configmaps,pvc,pdb", "{.items[*].metadata.ownerReferences}"), "")
 		t.AwaitField("pdb/shop", "{.status.disruptionsAllowed} of {.status.expectedPods}", "1 of 3")
 	})

@@ -50,10 +50,14 @@ func TestStatusNamesABadImage(test *testing.T) {
 
 func TestStatusNamesAQuota(test *testing.T) {
 	t := h.Parallel(test)
-	t.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight}, spec: {hard: {services: 1, pods: 0}}}")
+	t.Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight}, spec: {hard: {configmaps: 0, services: 1, pods: 0}}}")
 	t.AwaitField("resourcequota/tight", "{.status.hard.pods}", "0")
 	t.Apply(h.Postgres("instances: 1"))
+	t.AwaitCondition("Reconciling", "True", "Refused", "creating the record", "exceeded quota: tight")
+	keys := t.Field("secret/shop-keys", "{.metadata.resourceVersion}")
+	t.Kubectl("patch", "resourcequota", "tight", "-p", `{"spec": {"hard": {"configmaps": 5}}}`)
 	t.AwaitCondition("Reconciling", "True", "Refused", "Service shop-read", "exceeded quota: tight")
+	t.Equal("the keys' version after the retries", t.Field("secret/shop-keys", "{.metadata.resourceVersion}"), keys)
 	t.Kubectl("patch", "resourcequota", "tight", "-p", `{"spec": {"hard": {"services": 3}}}`)
 	t.AwaitCondition("Reconciling", "True", "PodRefused", "pod shop-0", "exceeded quota: tight")
 	t.Kubectl("delete", "resourcequota", "tight")

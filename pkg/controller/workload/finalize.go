@@ -98,7 +98,7 @@ func (p *pass) retain(ctx context.Context, stored *kube.Stored) error {
 	}
 	claims, err := kube.Claims(ctx, p.Host.CoreV1(), p.db)
 	for _, claim := range claims {
-		if claim.Spec.VolumeName == "" {
+		if claim.Spec.VolumeName == "" && kube.Owns(p.db, &claim) {
 			err = errors.Join(err, deleteExactly(ctx, p.Host.CoreV1().PersistentVolumeClaims(p.db.Namespace), &claim))
 		}
 	}
@@ -107,6 +107,7 @@ func (p *pass) retain(ctx context.Context, stored *kube.Stored) error {
 
 func (p *pass) destroy(ctx context.Context) error {
 	claims, err := kube.Claims(ctx, p.Host.CoreV1(), p.db)
+	claims = slices.DeleteFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return !kube.Owns(p.db, &claim) })
 	for _, claim := range claims {
 		if claim.DeletionTimestamp == nil {
 			err = errors.Join(err, deleteExactly(ctx, p.Host.CoreV1().PersistentVolumeClaims(p.db.Namespace), &claim))

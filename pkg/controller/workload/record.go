@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/ballast-db/ballast/internal/catalog"
@@ -101,6 +100,10 @@ func (p *pass) dropIfSpent(ctx context.Context, stored *kube.Stored) (*kube.Stor
 	if len(claims) > 0 {
 		return nil, control.Hindrance{Reason: "Waiting", Message: "waiting for the deletion of claim " + claims[0].Name + " to finish"}
 	}
+	// The new database must share no key with the old one.
+	if err := p.secrets().remove(ctx, p.db.KeysSecret()); err != nil {
+		return nil, err
+	}
 	return nil, deleteExactly(ctx, p.Host.CoreV1().ConfigMaps(p.db.Namespace), stored.ConfigMap)
 }
 
@@ -114,7 +117,7 @@ func (p *pass) pickUp(ctx context.Context, stored *kube.Stored) (record.Images, 
 	switch {
 	case !stored.Retained:
 		return stored.Images, nil
-	case stored.Runs(wanted):
+	case stored.Runs(wanted) && stored.Topology.Epoch > 0:
 		return record.Images{Engine: stored.Images.Engine, Agent: p.AgentImage}, nil
 	}
 	return p.images(ctx, wanted)
@@ -144,7 +147,7 @@ func (p *pass) images(ctx context.Context, wanted spec.Spec) (record.Images, err
 // firstRecord is the only record under which a volume is initialised, so it is never made where data may exist.
 func (p *pass) firstRecord(ctx context.Context) (*kube.Stored, keys.Keys, error) {
 	wanted := spec.Resolve(&p.object.Spec)
-	if err := p.checkNoClaims(ctx, wanted.Instances); err != nil {
+	if err := p.checkNoClaims(ctx); err != nil {
 		return nil, nil, err
 	}
 	images, err := p.images(ctx, wanted)
@@ -169,22 +172,16 @@ func (p *pass) firstRecord(ctx context.Context) (*kube.Stored, keys.Keys, error)
 	return stored, secrets, nil
 }
 
-func (p *pass) checkNoClaims(ctx context.Context, instances int) error {
+func (p *pass) checkNoClaims(ctx context.Context) error {
 	claims, err := kube.Claims(ctx, p.Host.CoreV1(), p.db)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if len(claims) > 0 || p.object.Status.ArchiveID != "" {
+	case len(claims) > 0 && !kube.Owns(p.db, &claims[0]):
+		return &kube.ForeignError{Kind: "PersistentVolumeClaim", Name: claims[0].Name}
+	case len(claims) > 0 || p.object.Status.ArchiveID != "":
 		return control.Hindrance{Reason: "RecordMissing", Stalled: true, Message: fmt.Sprintf(
 			"this name has had data, but its record, ConfigMap %s, is missing; %s", p.db.Record(), restoreRecord)}
-	}
-	for ordinal := range instances {
-		name := names.Claim(p.db.Pod(ordinal))
-		if _, err := p.Host.CoreV1().PersistentVolumeClaims(p.db.Namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
-			return &kube.ForeignError{Kind: "PersistentVolumeClaim", Name: name}
-		} else if !apierrors.IsNotFound(err) {
-			return fmt.Errorf("looking for claim %s: %w", name, err)
-		}
 	}
 	return nil
 }

@@ -34,18 +34,22 @@ func (p *pass) ensureSecret(ctx context.Context, name string, kind corev1.Secret
 	})
 }
 
-// ensureKeys returns a record's keys, renewed if they are due. With no record, it makes new ones.
+// ensureKeys returns a record's keys, renewed if they are due. With no record, it returns those for a first one.
 func (p *pass) ensureKeys(ctx context.Context, stored *kube.Stored) (keys.Keys, error) {
 	need := keys.Need{Database: p.db, ClusterDomain: p.ClusterDomain}
 	var last keys.Keys
 	if stored != nil {
-		need.Trusted = stored.CA
-		if last = p.Keys(stored); last == nil {
-			var err error
-			if last, need.Password, err = p.salvage(ctx); err != nil {
-				return nil, err
-			}
+		need.Trusted, last = stored.CA, p.Keys(stored)
+	}
+	if last == nil {
+		var err error
+		if last, need.Password, err = p.salvage(ctx); err != nil {
+			return nil, err
 		}
+	}
+	if stored == nil {
+		// They may be from an attempt whose record was refused.
+		need.Trusted, need.Password = last.Trust(""), nil
 	}
 	next, err := last.Mend(need, time.Now())
 	if err != nil {

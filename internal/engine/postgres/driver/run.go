@@ -84,17 +84,19 @@ func (d *Driver) enforce(ctx context.Context, rule *topology.Rule) error {
 	return err
 }
 
-// keepSlots leaves exactly the wanted slots of Ballast's. One that is in use is left for the next time.
+// keepSlots leaves exactly the wanted slots of Ballast's, and makes those anew whose log has been given up.
+// One that is in use is left for the next time.
 func (d *Driver) keepSlots(ctx context.Context, wanted []string) error {
-	err := d.exec(ctx, `SELECT pg_create_physical_replication_slot(name, true) FROM unnest($1::text[]) AS name
+	err := d.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+		WHERE slot_type = 'physical' AND starts_with(slot_name, $1) AND NOT active
+		AND (slot_name <> ALL ($2::text[]) OR wal_status = 'lost')`, slotPrefix, wanted)
+	if err != nil {
+		return fmt.Errorf("dropping replication slots: %w", err)
+	}
+	err = d.exec(ctx, `SELECT pg_create_physical_replication_slot(name, true) FROM unnest($1::text[]) AS name
 		WHERE name NOT IN (SELECT slot_name FROM pg_replication_slots)`, wanted)
 	if err != nil {
 		return fmt.Errorf("creating replication slots: %w", err)
-	}
-	err = d.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
-		WHERE slot_type = 'physical' AND starts_with(slot_name, $1) AND slot_name <> ALL ($2::text[]) AND NOT active`, slotPrefix, wanted)
-	if err != nil {
-		return fmt.Errorf("dropping replication slots: %w", err)
 	}
 	return nil
 }
@@ -104,6 +106,9 @@ func (d *Driver) Observe(ctx context.Context) (engine.Observation, error) {
 	if d.config.Upstream != nil {
 		following, err := value[bool](ctx, d, "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')")
 		return engine.Observation{Following: following}, err
+	}
+	if err := d.keepSlots(ctx, each(d.config.Followers, slotName)); err != nil {
+		return engine.Observation{}, err
 	}
 	conn, err := d.session(ctx)
 	if err != nil {
