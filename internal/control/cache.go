@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,14 +52,24 @@ func children[T Object](client cache.Getter, resource string, example T) *Cache[
 }
 
 // own caches one of Ballast's kinds. While that API is down it asks every second, where an informer left to
-// itself would back off, and notice up to a minute late that it is back.
+// itself would back off, and notice up to a minute late that it is back. It never resumes a watch: the server may
+// have come back on an empty or older store, where a watch from a later revision stays silent.
 func own[T Object](client cache.Getter, resource string, example T, owner func(metav1.Object) names.Database) *Cache[T] {
 	source := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(*metav1.ListOptions) {})
+	var justListed atomic.Bool
 	patient := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			justListed.Store(true)
+			options.ResourceVersion = ""
 			return whenServed(ctx, func() (runtime.Object, error) { return source.ListWithContext(ctx, options) })
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			if options.SendInitialEvents == nil && justListed.Swap(false) {
+				return source.WatchWithContext(ctx, options)
+			} else if options.SendInitialEvents == nil {
+				return nil, apierrors.NewResourceExpired("reading everything again")
+			}
+			options.ResourceVersion = ""
 			return whenServed(ctx, func() (watch.Interface, error) { return source.WatchWithContext(ctx, options) })
 		},
 	}

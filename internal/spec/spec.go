@@ -4,6 +4,7 @@ package spec
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -62,7 +63,6 @@ func Resolve(typed *v1.DatabaseSpec) Spec {
 		Engine:    engines.Find(typed.Engine),
 		Version:   input.Version(typed.Version.String()),
 		Image:     input.Trim(typed.Image),
-		Instances: int(*typed.Instances),
 		ClassName: input.Trim(typed.Storage.ClassName),
 		Resources: resources(typed.Resources),
 		Pod:       pod(typed.Pod),
@@ -71,6 +71,7 @@ func Resolve(typed *v1.DatabaseSpec) Spec {
 	if s.Engine != nil {
 		s.Series = s.Engine.SeriesOf(s.Version)
 	}
+	s.Instances, _ = strconv.Atoi(input.Trim(typed.Instances.Text))
 	s.Size, _ = input.Bytes(typed.Storage.Size.String(), "Gi")
 	s.Service.Type, _ = input.Enum(typed.Service.Type, ServiceTypes()...)
 	s.DeletionPolicy, _ = input.Enum(string(typed.DeletionPolicy), DeletionPolicies()...)

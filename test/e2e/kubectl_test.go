@@ -154,9 +154,9 @@ func TestInputAsPeopleTypeIt(test *testing.T) {
 	t.ForbidPods()
 	for name, spec := range map[string]string{
 		"spellings": "engine: ' Postgres ', version: v17, deletionPolicy: retain, service: {type: clusterip}",
-		"numbers":   "engine: postgres, version: 17, resources: {limits: {cpu: 2}}, pod: {labels: {tier: 1, live: on}}",
+		"numbers":   `engine: postgres, version: 17, instances: "3", resources: {limits: {cpu: 2}}, pod: {labels: {tier: 1, live: on}}`,
 		"nulls":     "engine: postgres, version: null, image: null, instances: null, storage: {size: null}, pod: null, resources: {requests: {cpu: null}}",
-		"blanks":    `engine: postgres, version: "", image: "", storage: {size: "", className: ""}, pod: {}, deletionPolicy: "", resources: {limits: {memory: ""}}`,
+		"blanks":    `engine: postgres, version: "", image: "", instances: "", storage: {size: "", className: ""}, pod: {}, deletionPolicy: "", resources: {limits: {memory: ""}}`,
 	} {
 		for _, mode := range []string{"false", "true"} {
 			manifest := "\ufeff" + strings.ReplaceAll(h.Manifest(name+"-"+mode, spec), "\n", "\r\n")

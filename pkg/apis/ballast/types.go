@@ -35,7 +35,7 @@ type DatabaseSpec struct {
 	Engine         string
 	Version        *Scalar
 	Image          string
-	Instances      *int32
+	Instances      *Scalar
 	Storage        Storage
 	Resources      Resources
 	Pod            Pod

@@ -82,7 +82,7 @@ func (in *DatabaseSpec) DeepCopyInto(out *DatabaseSpec) {
 	}
 	if in.Instances != nil {
 		in, out := &in.Instances, &out.Instances
-		*out = new(int32)
+		*out = new(Scalar)
 		**out = **in
 	}
 	in.Storage.DeepCopyInto(&out.Storage)

@@ -47,7 +47,7 @@ func (p *pass) ensureStatefulSet(ctx context.Context, stored *kube.Stored) error
 			claims = []corev1.PersistentVolumeClaim{claimTemplate(stored)}
 		}
 		set.Spec = appsv1.StatefulSetSpec{
-			Replicas:             new(int32(inForce.Instances)), //nolint:gosec // It came from an int32.
+			Replicas:             new(int32(inForce.Instances)), //nolint:gosec // It is at most 9.
 			ServiceName:          p.db.MembersService(),
 			Selector:             p.memberSelector(),
 			PodManagementPolicy:  appsv1.ParallelPodManagement,

@@ -470,8 +470,7 @@ func schema_pkg_apis_ballast_v1_DatabaseSpec(ref common.ReferenceCallback) commo
 					"instances": {
 						SchemaProps: spec.SchemaProps{
 							Description: "How many copies to run, from 1 to 9: one primary and its replicas. A commit waits until half of this number, rounded down, of replicas have it on disk. Defaults to 3.",
-							Type:        []string{"integer"},
-							Format:      "int32",
+							Ref:         ref(v1.Scalar{}.OpenAPIModelName()),
 						},
 					},
 					"storage": {

@@ -22,7 +22,7 @@ func TestEveryKindSurvivesStorage(t *testing.T) {
 			func(spec *ballast.DatabaseSpec, c randfill.Continue) {
 				c.FillNoCustom(spec)
 				// Left empty, these would come back as their defaults.
-				spec.Instances, spec.DeletionPolicy = new(c.Int31()), "Delete"
+				spec.Instances, spec.DeletionPolicy = &ballast.Scalar{Text: "1"}, "Delete"
 			},
 		}
 	})

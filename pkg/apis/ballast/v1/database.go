@@ -51,7 +51,7 @@ type DatabaseSpec struct {
 	// How many copies to run, from 1 to 9: one primary and its replicas. A commit waits until half of this
 	// number, rounded down, of replicas have it on disk. Defaults to 3.
 	// +optional
-	Instances *int32 `json:"instances,omitempty"`
+	Instances *Scalar `json:"instances,omitempty"`
 	// The volume of each instance.
 	// +optional
 	Storage Storage `json:"storage,omitzero"`

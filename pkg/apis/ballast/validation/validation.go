@@ -74,8 +74,8 @@ func validateSpec(typed *v1.DatabaseSpec) field.ErrorList {
 		errs = append(errs, field.Invalid(path.Child("image"), typed.Image, err.Error()+"; write it like example.com/postgis:17"))
 	}
 	if meant.Instances < 1 || meant.Instances > maxInstances {
-		errs = append(errs, field.Invalid(path.Child("instances"), meant.Instances,
-			fmt.Sprintf("must be from 1 to %d; leave it out for 3", maxInstances)))
+		errs = append(errs, field.Invalid(path.Child("instances"), typed.Instances,
+			fmt.Sprintf("must be a whole number from 1 to %d; leave it out for 3", maxInstances)))
 	}
 	if meant.DeletionPolicy == "" {
 		errs = append(errs, field.NotSupported(path.Child("deletionPolicy"), string(typed.DeletionPolicy), spec.DeletionPolicies()))

@@ -36,7 +36,7 @@ func requireFault(t *testing.T, errs field.ErrorList, pattern, context string) {
 
 func TestEachFaultHasItsFieldAndFix(t *testing.T) {
 	for fields, want := range map[string]string{
-		`engine: PG, version: 17, deletionPolicy: PROTECT`: "",
+		`engine: PG, version: 17, instances: "3", deletionPolicy: PROTECT`: "",
 		`engine: " "`:                                       `^spec.engine: Required.*postgres`,
 		`version: 17.10`:                                    `^spec.version: .*in quotes`,
 		`version: true`:                                     `^spec.version: .*in quotes`,

@@ -21,7 +21,7 @@ type DatabaseSpecApplyConfiguration struct {
 	Image *string `json:"image,omitempty"`
 	// How many copies to run, from 1 to 9: one primary and its replicas. A commit waits until half of this
 	// number, rounded down, of replicas have it on disk. Defaults to 3.
-	Instances *int32 `json:"instances,omitempty"`
+	Instances *ballastv1.Scalar `json:"instances,omitempty"`
 	// The volume of each instance.
 	Storage *StorageApplyConfiguration `json:"storage,omitempty"`
 	// CPU and memory of each instance. The engine's memory settings follow from the memory limit or,
@@ -70,7 +70,7 @@ func (b *DatabaseSpecApplyConfiguration) WithImage(value string) *DatabaseSpecAp
 // WithInstances sets the Instances field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Instances field is set to the value of the last call.
-func (b *DatabaseSpecApplyConfiguration) WithInstances(value int32) *DatabaseSpecApplyConfiguration {
+func (b *DatabaseSpecApplyConfiguration) WithInstances(value ballastv1.Scalar) *DatabaseSpecApplyConfiguration {
 	b.Instances = &value
 	return b
 }
