@@ -45,14 +45,14 @@ YAML
 }
 
 kube_proxy() {
-  kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override "$1" --cluster-cidr $PODS \
+  kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override "$1" --cluster-cidr "$PODS" \
     --conntrack-max-per-core 0 --oom-score-adj 0
 }
 
 control_plane() {
   local pki=$STATE/pki log=$STATE/logs
   etcd --data-dir "$STATE/etcd" >"$log/etcd" 2>&1 &
-  kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $HUB --service-cluster-ip-range $SERVICES \
+  kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$HUB" --service-cluster-ip-range "$SERVICES" \
     --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" --client-ca-file "$pki/ca.crt" \
     --authorization-mode Node,RBAC --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$pki/accounts.key" --service-account-signing-key-file "$pki/accounts.key" \
@@ -70,7 +70,7 @@ control_plane() {
   kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 >"$log/scheduler" 2>&1 &
   kube_proxy n1 >"$log/proxy" 2>&1 & # Borrows a node's name: under an unknown one it idles for 30 s first.
   printf '. {\n bind %s\n kubernetes cluster.local in-addr.arpa {\n  kubeconfig %s local\n  pods insecure\n }\n}\n' \
-    $HUB "$KUBECONFIG" >"$STATE/Corefile"
+    "$HUB" "$KUBECONFIG" >"$STATE/Corefile"
   coredns -conf "$STATE/Corefile" >"$log/dns" 2>&1 &
   provisioner >"$log/provisioner" 2>&1 &
   wait
