@@ -11,11 +11,12 @@ linters:
         topology-is-pure:
           files: ["**/internal/topology/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, crypto/sha256, encoding/hex, fmt, slices, strings]
+          allow: [cmp, crypto/sha256, encoding/hex, fmt, slices, strings, time] # time is for durations only.
         agent-is-small:
           files: ["**/internal/{agent,engine/*/driver,process,protocol,record}/*.go", "**/cmd/ballast-agent/*.go"]
           deny:
           - {pkg: k8s.io, desc: the agent links nothing of Kubernetes}
+    misspell: {ignore-rules: [creater]} # An interface of k8s.io/apiserver.
     nolintlint: {require-explanation: true, require-specific: true}
   exclusions:
     generated: strict

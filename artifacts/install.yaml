@@ -17,7 +17,7 @@ metadata:
   name: ballast:view
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-- {apiGroups: [ballast.db], resources: [databases, databases/status], verbs: [get, list, watch]}
+- {apiGroups: [ballast.db], resources: [databases, databases/status, databases/scale, operations, operations/status], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -26,6 +26,18 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
 - {apiGroups: [ballast.db], resources: [databases], verbs: [create, update, patch, delete, deletecollection]}
+- {apiGroups: [ballast.db], resources: [databases/scale], verbs: [update, patch]}
+- {apiGroups: [ballast.db], resources: [databases/switchover, databases/restart, databases/rebuild], verbs: [create]}
+# To cancel one.
+- {apiGroups: [ballast.db], resources: [operations], verbs: [update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:admin
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases/promote, databases/drill], verbs: [create]}
 ---
 # Engines are cluster-wide, so a binding in a namespace could not grant them.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -202,7 +214,10 @@ metadata: {name: "ballast:controller"}
 rules:
 # It updates a Database only to remove its finalizer.
 - {apiGroups: [ballast.db], resources: [databases], verbs: [get, list, watch, update]}
-- {apiGroups: [ballast.db], resources: [databases/status], verbs: [update]}
+- {apiGroups: [ballast.db], resources: [databases/status, operations/status], verbs: [update]}
+- {apiGroups: [ballast.db], resources: [operations], verbs: [get, list, watch, create, delete]}
+# To tell a node that is gone from a pod that is merely unwell.
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps, secrets, services], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, update, delete]}

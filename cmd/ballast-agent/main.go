@@ -21,9 +21,9 @@ import (
 )
 
 const usage = `usage:
-  ballast-agent install USER                          copy this program into the pod
-  ballast-agent run --engine NAME --series SERIES     run the pod's engine
-  ballast-agent record                                print this volume's copy of the record`
+  ballast-agent install USER                                    copy this program into the pod
+  ballast-agent run --engine NAME --series SERIES --memory N    run the pod's engine
+  ballast-agent record                                          print this volume's copy of the record`
 
 func main() {
 	if err := dispatch(os.Args[1:]); err != nil {
@@ -52,6 +52,7 @@ func run(args []string) error {
 	flags := flag.NewFlagSet("run", flag.ContinueOnError)
 	name := flags.String("engine", "", "the engine's name")
 	series := flags.String("series", "", "the series that the image must hold")
+	memory := flags.Int64("memory", 0, "the bytes of memory to size the engine for")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	driver, err := drivers.New(*name, *series, engine.Paths{Data: agent.DataDir(layout.Volume), Run: layout.Run}, processes)
+	driver, err := drivers.New(*name, *series, engine.Container{MemoryBytes: *memory, Data: agent.DataDir(layout.Volume), Run: layout.Run}, processes)
 	if err != nil {
 		return err
 	}
@@ -81,7 +82,11 @@ func run(args []string) error {
 
 	control := server(layout.ControlPort, member.ControlHandler(), log)
 	control.TLSConfig = agent.ControlTLS(layout.Identity)
-	go serve(func() error { return control.ListenAndServeTLS("", "") })
+	listener, err := agent.ListenForControl(ctx)
+	if err != nil {
+		return err
+	}
+	go serve(func() error { return control.ServeTLS(listener, "", "") })
 	go serve(server(layout.ProbePort, member.ProbeHandler(), log).ListenAndServe)
 	member.Run(ctx)
 	if len(failed) > 0 {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/protocol"
@@ -18,18 +19,26 @@ import (
 
 // Agent runs one member.
 type Agent struct {
-	root   string
-	driver engine.Driver
-	log    *slog.Logger
-	wake   chan struct{}
+	pod, root string
+	driver    engine.Driver
+	log       *slog.Logger
+	wake      chan struct{}
+
+	// listeners counts the controllers that are connected.
+	listeners atomic.Int32
+	// current can be read while a hung volume blocks whoever holds mu.
+	current atomic.Pointer[orders]
+	// halted is set while the agent knows of a later epoch than it could store. No engine runs then.
+	halted atomic.Bool
 
 	mu sync.Mutex
 	// volume is nil while it cannot be used.
 	volume *volume
-	orders *orders
 	// interrupt cancels the work in hand.
 	interrupt context.CancelFunc
-	report    protocol.Report
+
+	reportMu sync.Mutex
+	report   protocol.Report
 	// changed is closed, and replaced, whenever report changes.
 	changed chan struct{}
 }
@@ -43,7 +52,7 @@ type orders struct {
 // New returns the agent of the named pod, whose volume is mounted at root.
 func New(pod, root string, driver engine.Driver, log *slog.Logger) *Agent {
 	return &Agent{
-		root: root, driver: driver, log: log,
+		pod: pod, root: root, driver: driver, log: log,
 		wake:      make(chan struct{}, 1),
 		interrupt: func() {},
 		report:    protocol.Report{Pod: pod, Duty: topology.Wait},
@@ -70,39 +79,54 @@ func (a *Agent) accept(assignment protocol.Assignment) (int64, error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if reason := a.objection(next); reason != "" {
+	last := a.current.Load()
+	if reason := a.objection(last, next); reason != "" {
 		return 0, fmt.Errorf("%w: %s", errRefused, reason)
 	}
 	if next.Settings == nil {
-		next.Settings = a.orders.Settings
+		next.Settings = last.Settings
 	}
+	defer a.nudge()
 	if err := a.volume.store(next.Assignment); err != nil {
+		a.halted.Store(last != nil && last.record.Topology.Epoch != next.record.Topology.Epoch)
 		return 0, fmt.Errorf("storing the record on the volume: %w", err)
 	}
-	if last := a.orders; last != nil && (last.Member != next.Member || last.record.Topology.Epoch != next.record.Topology.Epoch) {
+	if last != nil && last.plan() != next.plan() {
 		a.interrupt()
 	}
-	a.orders = next
-	a.publishLocked(a.describeOrders)
+	a.halted.Store(false)
+	a.current.Store(next)
+	a.publish(a.describeOrders)
+	return next.record.Revision, nil
+}
+
+// plan is the part of some orders whose change makes the work in hand pointless.
+func (o *orders) plan() [4]any {
+	state := o.record.Topology
+	leader, epoch := state.Leader()
+	duty, _ := topology.DutyOf(state, o.Member, topology.Present)
+	return [4]any{o.Member, leader, epoch, duty}
+}
+
+func (a *Agent) nudge() {
 	select {
 	case a.wake <- struct{}{}:
 	default:
 	}
-	return next.record.Revision, nil
 }
 
 func (a *Agent) describeOrders(r *protocol.Report) {
 	r.Tag, r.Database, r.Stored = "", "", 0
-	if o := a.orders; o != nil {
+	if o := a.current.Load(); o != nil {
 		r.Tag, r.Database, r.Stored = o.Tag, o.record.ID, o.record.Revision
 	}
 }
 
-func (a *Agent) objection(next *orders) string {
-	switch last := a.orders; {
+func (a *Agent) objection(last, next *orders) string {
+	switch {
 	case a.volume == nil:
 		return "the volume cannot be used"
-	case next.Member.Pod != a.report.Pod || next.Member.Volume != a.volume.state.Volume:
+	case next.Member.Pod != a.pod || next.Member.Volume != a.volume.state.Volume:
 		return "the record was sent to another member"
 	case last == nil && next.Settings == nil:
 		return "the first assignment must carry settings"
@@ -110,16 +134,18 @@ func (a *Agent) objection(next *orders) string {
 		return ""
 	case last.record.ID != next.record.ID && a.volume.state.Data != topology.Empty:
 		return fmt.Sprintf("the volume holds the data of another database, %s", last.record.ID)
-	case last.record.ID == next.record.ID && next.record.Revision < last.record.Revision:
+	case last.record.ID == next.record.ID && !topology.Admits(last.record.Revision, next.record.Revision):
 		return fmt.Sprintf("the record is at revision %d, and this member has seen %d", next.record.Revision, last.record.Revision)
+	case last.record.ID == next.record.ID && next.record.Topology.Epoch < last.record.Topology.Epoch:
+		return fmt.Sprintf("the record is at epoch %d, and this member has seen %d", next.record.Topology.Epoch, last.record.Topology.Epoch)
 	}
 	return ""
 }
 
 // Report returns the current report, and a channel that is closed when it changes.
 func (a *Agent) Report() (protocol.Report, <-chan struct{}) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.reportMu.Lock()
+	defer a.reportMu.Unlock()
 	return a.report, a.changed
 }
 
@@ -139,12 +165,8 @@ func (a *Agent) await(ctx context.Context, condition func(protocol.Report) bool)
 }
 
 func (a *Agent) publish(change func(*protocol.Report)) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.publishLocked(change)
-}
-
-func (a *Agent) publishLocked(change func(*protocol.Report)) {
+	a.reportMu.Lock()
+	defer a.reportMu.Unlock()
 	last := a.report
 	change(&a.report)
 	if reflect.DeepEqual(last, a.report) {

@@ -74,7 +74,7 @@ func (r running) first(id string, revision int64) protocol.Assignment {
 	self := topology.Member{Pod: "shop-0", Claim: "claim", Volume: report.Volume}
 	encoded, err := (&record.Record{Format: 1, ID: id, Revision: revision, Topology: topology.State{Epoch: 1, Primary: self}}).Encode()
 	require.NoError(r.t, err)
-	return protocol.Assignment{Record: encoded, Member: self, Settings: &engine.Settings{}, Logins: []engine.Login{{Password: "hunter2"}}}
+	return protocol.Assignment{Record: encoded, Member: self, Settings: &engine.Settings{}, After: time.Second, Logins: []engine.Login{{Password: "hunter2"}}}
 }
 
 func TestAnAgentResumesItsRecordAndNeverGoesBack(t *testing.T) {

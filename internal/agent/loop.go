@@ -3,19 +3,16 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ballast-db/ballast/internal/engine"
-	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/protocol"
 	"github.com/ballast-db/ballast/internal/topology"
 )
 
 const (
 	// The engine is watched closely for a while after each change, since the controller is then waiting on it.
-	closePoll, closeWatch = 25 * time.Millisecond, 3 * time.Second
+	closePoll, closeWatch = 20 * time.Millisecond, 3 * time.Second
 	restPoll              = 500 * time.Millisecond
 
 	firstRetry, lastRetry = 100 * time.Millisecond, 5 * time.Second
@@ -26,18 +23,35 @@ const (
 // loop is the state of the one goroutine that drives the engine.
 type loop struct {
 	*Agent
-	// enforced are the orders that the running engine enforces.
+	// enforced are the orders that the engine enforces, and closed whether it does so shut to applications.
 	enforced *orders
+	closed   bool
 	granted  []engine.Login
 	stirred  time.Time
+	// answered is when the engine last did, and crashed when it last ended unasked.
+	answered, crashed time.Time
+	// byName is set while the engine looks for the leader by name alone.
+	byName bool
+	// routed is when the record last had this pod as the primary, and so in its Service.
+	routed time.Time
+	rejoining
+	// struck is the last drill in which this member's engine was killed.
+	struck string
 }
 
-// Run does the member's duty until ctx is done, and then stops the engine.
-func (a *Agent) Run(ctx context.Context) {
+// Run does the member's duty until stopping is done and a primary has handed over, and then stops the engine.
+func (a *Agent) Run(stopping context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
+	defer cancel()
+	context.AfterFunc(stopping, func() { a.linger(); cancel() })
+	go a.watchLeader(ctx)
+	go a.watchVolume(ctx)
+	go a.witnessDrills(ctx)
+
 	l := &loop{Agent: a}
 	for retry := firstRetry; ctx.Err() == nil; {
 		pause := restPoll
-		if err := l.step(ctx); err != nil && ctx.Err() == nil {
+		if err := l.step(ctx); err != nil && !errors.Is(err, context.Canceled) {
 			a.publish(func(r *protocol.Report) { r.Problem = err.Error() })
 			pause, retry = retry, min(2*retry, lastRetry)
 		} else if retry = firstRetry; time.Since(l.stirred) < closeWatch {
@@ -45,8 +59,9 @@ func (a *Agent) Run(ctx context.Context) {
 		}
 		select {
 		case <-a.driver.Exited():
-			l.stop(ctx)
+			l.noteCrash(ctx)
 		case <-a.wake:
+			retry = firstRetry
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}
@@ -61,34 +76,58 @@ func (l *loop) step(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	l.mu.Lock()
-	orders, data := l.orders, l.volume.state.Data
+	orders, data := l.current.Load(), l.volume.state.Data
 	l.interrupt = cancel
 	l.mu.Unlock()
 
 	duty, why := topology.Wait, "waiting for the controller"
-	if orders != nil {
+	if l.halted.Load() {
+		why = "it cannot store the record on its volume"
+	} else if orders != nil {
 		duty, why = topology.DutyOf(orders.record.Topology, orders.Member, data)
+	}
+	if orders != nil && orders.record.Topology.Primary.Pod == l.pod || l.enforced != nil && l.enforced.record.Topology.Primary.Pod == l.pod {
+		l.routed = time.Now()
 	}
 	l.publish(func(r *protocol.Report) {
 		if r.Duty != duty {
-			r.Duty, r.Problem = duty, ""
+			unenforced(r)
+			r.Duty, r.Problem, r.Stranded, l.enforced = duty, "", false, nil
 		}
 	})
 	switch duty {
 	case topology.Initialise:
-		return l.fill(ctx, orders, topology.Led, l.driver.Initialise)
+		return l.fill(ctx, orders, l.driver.Initialise)
 	case topology.Copy:
 		if orders.PrimaryServes {
-			return l.fill(ctx, orders, topology.Copied, l.driver.Copy)
+			return l.fill(ctx, orders, l.driver.Copy)
 		}
 		return nil
-	case topology.Lead, topology.Follow:
-		return l.serve(ctx, orders, duty)
+	case topology.Lead, topology.Promote:
+		return l.lead(ctx, orders, duty)
+	case topology.Follow:
+		return l.follow(ctx, orders)
+	case topology.Fence:
+		return l.fence(ctx, orders)
+	case topology.Discard:
+		l.stop(ctx)
+		return l.editVolume(ctx, (*volume).discard)
 	default:
 		l.stop(ctx)
 		l.publish(func(r *protocol.Report) { r.Problem = why })
 		return nil
 	}
+}
+
+// editVolume changes the volume, unless the orders that called for that have been replaced.
+func (l *loop) editVolume(ctx context.Context, edit func(*volume) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	l.nudge()
+	return edit(l.volume)
 }
 
 // inspect finds out what the volume holds, unless an engine is running on it.
@@ -106,13 +145,16 @@ func (l *loop) inspect(ctx context.Context) error {
 	if err == nil {
 		err = l.readVolume()
 	}
-	l.publishLocked(func(r *protocol.Report) {
+	l.publish(func(r *protocol.Report) {
 		r.Version = report.Version
 		switch {
 		case errors.Is(err, errVolumeBusy):
 		case err != nil:
 			r.Data, r.Problem = topology.Unusable, err.Error()
 		default:
+			if l.volume.state.Data == topology.Empty {
+				r.EngineFault = ""
+			}
 			r.Volume, r.Data = l.volume.state.Volume, l.volume.state.Data
 			l.describeOrders(r)
 		}
@@ -130,101 +172,30 @@ func (l *loop) readVolume() (err error) {
 		return err
 	}
 	if stored := l.volume.state.Assignment; stored == nil {
-		l.orders = nil
-	} else if l.orders == nil {
-		l.orders, err = readOrders(*stored)
+		l.current.Store(nil)
+	} else if l.current.Load() == nil {
+		resumed, err := readOrders(*stored)
+		l.current.Store(resumed)
+		return err
 	}
-	return err
+	return nil
 }
 
-func (l *loop) fill(ctx context.Context, orders *orders, data topology.Data, with func(context.Context, string, engine.Config) error) error {
+func (l *loop) fill(ctx context.Context, orders *orders, with func(context.Context, string, engine.Config) error) error {
 	if err := l.volume.stage(func(dir string) error { return with(ctx, dir, orders.config()) }); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	err := ctx.Err()
-	if err == nil {
-		err = l.volume.commit(data)
-	}
-	l.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return l.step(ctx)
-}
-
-func (l *loop) serve(ctx context.Context, orders *orders, duty topology.Duty) error {
-	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
-	defer cancel()
-	if l.enforced != orders {
-		if err := l.driver.Run(ctx, orders.config()); err != nil {
-			return l.lost(ctx, err)
-		}
-		l.enforced, l.stirred = orders, time.Now()
-	}
-	var problem error
-	if duty == topology.Lead && len(orders.Logins) > 0 && !slices.Equal(l.granted, orders.Logins) {
-		if problem = l.driver.Grant(ctx, orders.Logins); problem == nil {
-			l.granted = orders.Logins
-		}
-	}
-	seen, err := l.driver.Observe(ctx)
-	if err != nil {
-		return l.lost(ctx, err)
-	}
-	followers := map[string]protocol.Lag{}
-	for key, bytes := range seen.Followers {
-		followers[key] = protocol.LagOf(bytes)
-	}
-	l.publish(func(r *protocol.Report) {
-		r.Enforced, r.Serving = orders.record.Revision, true
-		r.Following, r.Followers, r.Settled = seen.Following, followers, seen.Settled
-		if problem == nil {
-			r.Problem = ""
-		}
-	})
-	return problem
-}
-
-// lost handles a failed call to the engine. One that only ran out of time leaves the member in service,
-// since a busy engine is not a dead one.
-func (l *loop) lost(ctx context.Context, err error) error {
-	l.enforced = nil
-	if ctx.Err() != nil {
-		return fmt.Errorf("the engine is slow to answer: %w", err)
-	}
-	l.publish(outOfService)
-	select {
-	case <-l.driver.Exited():
-		// Clearing up now keeps a start that fails at once from being retried without a pause.
-		l.stop(ctx)
-	default:
-	}
-	return err
-}
-
-func (l *loop) stop(ctx context.Context) {
-	if l.driver.Exited() == nil {
-		return
-	}
-	l.publish(outOfService)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), layout.StopSeconds*time.Second)
-	defer cancel()
-	l.driver.Stop(ctx)
-	l.enforced, l.granted = nil, nil
-}
-
-func outOfService(r *protocol.Report) {
-	r.Enforced, r.Serving, r.Following, r.Followers, r.Settled = 0, false, false, nil, false
+	return l.editVolume(ctx, (*volume).commit)
 }
 
 func (o *orders) config() engine.Config {
 	state := o.record.Topology
-	config := engine.Config{Settings: *o.Settings, Self: o.Member}
-	if o.Member == state.Primary {
-		config.Rule, config.Followers = state.Rule(), state.Replicas()
+	leader, epoch := state.Leader()
+	config := engine.Config{Settings: *o.Settings, Self: o.Member, Epoch: epoch, Electing: state.Election != nil && !state.Election.Handover}
+	if o.Member == leader {
+		config.Rule, config.Followers = state.Rule(), state.Followers()
 	} else {
-		config.Upstream = &engine.Upstream{Member: state.Primary, Host: state.Primary.Pod + "." + o.Domain, IP: o.PrimaryIP}
+		config.Upstream = &engine.Upstream{Member: leader, Host: leader.Pod + "." + o.Domain, IP: o.PrimaryIP}
 	}
 	return config
 }

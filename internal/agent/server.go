@@ -6,11 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/pki"
@@ -23,6 +27,20 @@ func (a *Agent) ControlHandler() http.Handler {
 	mux.HandleFunc("PUT "+protocol.ApplyPath, a.apply)
 	mux.HandleFunc("GET "+protocol.ReportsPath, a.streamReports)
 	return mux
+}
+
+// ListenForControl has the kernel drop a connection whose heartbeats go unanswered, so that the agent knows when
+// it is cut off from the controller.
+func ListenForControl(ctx context.Context) (net.Listener, error) {
+	const unansweredMilliseconds = 3000
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		failure := socket.Control(func(fd uintptr) {
+			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, unansweredMilliseconds)
+		})
+		return errors.Join(failure, err)
+	}}
+	config.SetMultipathTCP(false)
+	return config.Listen(ctx, "tcp", fmt.Sprintf(":%d", layout.ControlPort))
 }
 
 // ControlTLS admits only the controller. It reads dir on each connection, because the kubelet renews the files.
@@ -73,6 +91,8 @@ func (a *Agent) apply(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
+	a.listeners.Add(1)
+	defer a.listeners.Add(-1)
 	stream := http.NewResponseController(w)
 	heartbeat := time.NewTicker(protocol.Heartbeat)
 	defer heartbeat.Stop()
@@ -96,6 +116,11 @@ func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
 func (a *Agent) ProbeHandler() http.Handler {
 	var served atomic.Bool
 	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+layout.AlivePath, func(w http.ResponseWriter, r *http.Request) {
+		if o := a.current.Load(); o == nil || o.Member.Key() != r.FormValue("member") {
+			http.NotFound(w, r)
+		}
+	})
 	mux.HandleFunc("GET "+layout.ReadyPath, func(w http.ResponseWriter, r *http.Request) {
 		hold := layout.ProbeHoldSeconds * time.Second
 		if served.Load() {

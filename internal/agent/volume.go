@@ -27,13 +27,19 @@ const (
 	lockFile = ".lock"
 	// incomingDir is filled and then renamed, so that dataDir is never half made.
 	incomingDir = "incoming"
+	// discardedDir is dataDir on its way out.
+	discardedDir = "discarded"
 )
 
 // volumeState is the content of stateFile.
 type volumeState struct {
-	Format     int                  `json:"format"`
-	Volume     string               `json:"volume"`
-	Data       topology.Data        `json:"data"`
+	Format int           `json:"format"`
+	Volume string        `json:"volume"`
+	Data   topology.Data `json:"data"`
+	// Joined is the last epoch in which the member led or followed.
+	Joined int64 `json:"joined,omitempty"`
+	// Rewinding is set while the data is neither the old nor the new.
+	Rewinding  bool                 `json:"rewinding,omitempty"`
 	Assignment *protocol.Assignment `json:"assignment,omitempty"`
 }
 
@@ -148,13 +154,33 @@ func (v *volume) reconcile() error {
 		return err
 	case v.state.Data == topology.Empty && hasData:
 		return fmt.Errorf("the volume holds a directory %q that Ballast did not make and will not replace", dataDir)
+	case v.state.Rewinding && hasData:
+		return v.discard()
 	case v.state.Data == topology.Empty || hasData:
 		return nil
-	case hasIncoming:
+	case hasIncoming && v.state.Joined == 0:
 		return v.moveIn()
 	}
 	// Its data is gone, and with it every acknowledgement that it gave.
 	return v.becomeNewMember()
+}
+
+// discard gives up the data. The files go later, in stage, since removing them can take long.
+func (v *volume) discard() error {
+	if err := errors.Join(os.RemoveAll(v.path(incomingDir)), os.RemoveAll(v.path(discardedDir))); err != nil {
+		return err
+	}
+	if err := os.Rename(v.path(dataDir), v.path(discardedDir)); err != nil {
+		return err
+	}
+	return v.becomeNewMember()
+}
+
+// change saves the state with one thing changed.
+func (v *volume) change(edit func(*volumeState)) error {
+	next := v.state
+	edit(&next)
+	return v.save(next)
 }
 
 func (v *volume) has(name string) (bool, error) {
@@ -171,7 +197,7 @@ func (v *volume) path(name string) string { return filepath.Join(v.root.Name(), 
 // no state, so it may run beside them.
 func (v *volume) stage(fill func(dir string) error) error {
 	dir := v.path(incomingDir)
-	if err := os.RemoveAll(dir); err != nil {
+	if err := errors.Join(os.RemoveAll(dir), os.RemoveAll(v.path(discardedDir))); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -184,10 +210,8 @@ func (v *volume) stage(fill func(dir string) error) error {
 }
 
 // commit makes what was staged the volume's data. If it is cut short, reconcile finishes it.
-func (v *volume) commit(data topology.Data) error {
-	next := v.state
-	next.Data = data
-	if err := v.save(next); err != nil {
+func (v *volume) commit() error {
+	if err := v.change(func(s *volumeState) { s.Data = topology.Present }); err != nil {
 		return err
 	}
 	return v.moveIn()
@@ -203,9 +227,7 @@ func (v *volume) moveIn() error {
 // store makes an assignment durable, without its passwords.
 func (v *volume) store(assignment protocol.Assignment) error {
 	assignment.Tag, assignment.Logins, assignment.PrimaryServes = "", nil, false
-	next := v.state
-	next.Assignment = &assignment
-	return v.save(next)
+	return v.change(func(s *volumeState) { s.Assignment = &assignment })
 }
 
 func (v *volume) save(state volumeState) error {

@@ -66,7 +66,7 @@ func TestAFillIsAllOrNothing(t *testing.T) {
 	require.Equal(t, topology.Empty, v.state.Data, "a crash before the commit leaves it empty")
 
 	require.NoError(t, v.stage(writeRows))
-	require.NoError(t, v.save(volumeState{Format: volumeFormat, Volume: id, Data: topology.Copied}))
+	require.NoError(t, v.save(volumeState{Format: volumeFormat, Volume: id, Data: topology.Present}))
 	v = reopened(t, v)
 	require.FileExists(t, v.path("data/rows"), "a crash within the commit is finished")
 	require.Equal(t, id, v.state.Volume)
@@ -75,9 +75,20 @@ func TestAFillIsAllOrNothing(t *testing.T) {
 func TestAVolumeThatLostItsDataIsAnotherMember(t *testing.T) {
 	v := opened(t, t.TempDir())
 	require.NoError(t, v.stage(writeRows))
-	require.NoError(t, v.commit(topology.Led))
+	require.NoError(t, v.commit())
 	id := v.state.Volume
 	require.NoError(t, os.RemoveAll(v.path(dataDir)))
+	v = reopened(t, v)
+	require.Equal(t, topology.Empty, v.state.Data)
+	require.NotEqual(t, id, v.state.Volume)
+}
+
+func TestARewindThatWasCutShortLeavesAnEmptyNewMember(t *testing.T) {
+	v := opened(t, t.TempDir())
+	require.NoError(t, v.stage(writeRows))
+	require.NoError(t, v.commit())
+	id := v.state.Volume
+	require.NoError(t, v.change(func(s *volumeState) { s.Rewinding = true }))
 	v = reopened(t, v)
 	require.Equal(t, topology.Empty, v.state.Data)
 	require.NotEqual(t, id, v.state.Volume)

@@ -46,9 +46,11 @@ func children[T Object](client cache.Getter, resource string, example T) *Cache[
 	source := cache.NewFilteredListWatchFromClient(client, resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
 		options.LabelSelector = names.DatabaseLabel + "," + names.ComponentLabel
 	})
-	return newCache[T](cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{}), func(object metav1.Object) names.Database {
-		return names.Database{Namespace: object.GetNamespace(), Name: object.GetLabels()[names.DatabaseLabel]}
-	})
+	return newCache[T](cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{}), labelled)
+}
+
+func labelled(object metav1.Object) names.Database {
+	return names.Database{Namespace: object.GetNamespace(), Name: object.GetLabels()[names.DatabaseLabel]}
 }
 
 // own caches one of Ballast's kinds. While that API is down it asks every second, where an informer left to

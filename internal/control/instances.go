@@ -1,7 +1,6 @@
 package control
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,12 +23,14 @@ type Instance struct {
 func (w *World) Instances(stored *kube.Stored) []Instance {
 	db := stored.Database
 	views := w.Fleet.Views(db)
-	instances := make([]Instance, stored.InForce.Instances)
+	instances := make([]Instance, stored.Replicas())
 	for ordinal := range instances {
 		name := db.Pod(ordinal)
 		instance := Instance{Name: name, Pod: w.Pods.Get(db.Namespace, name), Claim: w.Claims.Get(db.Namespace, names.Claim(name))}
 		if instance.Pod != nil && views[name].PodUID == string(instance.Pod.UID) {
-			instance.View = views[name]
+			if instance.View = views[name]; instance.Report != nil && !instance.QuietSince.IsZero() {
+				instance.Report, instance.Silence = nil, "it has missed its heartbeats"
+			}
 		}
 		instances[ordinal] = instance
 	}
@@ -62,50 +63,65 @@ func (i Instance) Ahead(stored *kube.Stored) bool {
 	return i.Report != nil && i.Report.Database == stored.ID && i.Report.Stored > stored.Revision
 }
 
-// Route is where a Service leads: to one pod by name, to the replicas, or nowhere.
-type Route string
-
-// The routes that are not a pod's name. Those end in a digit.
-const (
-	ToNowhere  Route = "none"
-	ToReplicas Route = "replicas"
-)
-
-// RouteAnnotation on a Service holds the route that Ballast last gave it, which tells an edit from an old route.
-const RouteAnnotation = names.Prefix + "route"
-
-// Routes returns the route of each Service that follows the topology, by the Service's name.
-func Routes(stored *kube.Stored, instances []Instance) map[string]Route {
-	write := ToNowhere
-	if stored.Topology.Epoch > 0 {
-		write = Route(stored.Topology.Primary.Pod)
-	}
-	read := write
-	if slices.ContainsFunc(instances, func(i Instance) bool { return i.InService() && i.Pod.Labels[names.RoleLabel] == names.RoleReplica }) {
-		read = ToReplicas
-	}
-	return map[string]Route{stored.Database.Name: write, stored.Database.ReadService(): read}
+// Outdated reports whether the pod was made from another template than the record's.
+func (i Instance) Outdated(stored *kube.Stored) bool {
+	return i.Pod != nil && i.Pod.Annotations[names.TemplateAnnotation] != stored.Template.Digest
 }
 
-// Selector selects a pod by the label that its StatefulSet gives it, which is there again when the pod is
-// re-created, with or without the controller.
-func (r Route) Selector(db names.Database) map[string]string {
-	selector := db.Labels(names.ComponentMember)
-	if r == ToReplicas {
-		selector[names.RoleLabel] = names.RoleReplica
-	} else {
-		selector["statefulset.kubernetes.io/pod-name"] = string(r)
+// Healthy reports whether the instance serves as the primary, or as a replica in the rule.
+func (i Instance) Healthy(stored *kube.Stored) bool {
+	member, known := i.Member()
+	state := stored.Topology
+	if !known || !i.InService() || !i.Report.Serving || i.Report.Leaving || i.Report.Epoch != state.Epoch || state.Election != nil || state.Rule() == nil {
+		return false
 	}
-	return selector
+	return member == state.Primary || i.Report.Following && slices.Contains(state.Rule().Members, member)
 }
 
-// Holds reports whether a Service, which may be nil, has this route.
-func (r Route) Holds(db names.Database, service *corev1.Service) bool {
-	return service != nil && maps.Equal(service.Spec.Selector, r.Selector(db))
+// Find returns the instance of this name, or one that has only the name.
+func Find(instances []Instance, name string) Instance {
+	if at := slices.IndexFunc(instances, func(i Instance) bool { return i.Name == name }); at >= 0 {
+		return instances[at]
+	}
+	return Instance{Name: name}
 }
 
-// Set gives a Service this route.
-func (r Route) Set(db names.Database, service *corev1.Service) {
-	service.Spec.Selector = r.Selector(db)
-	service.Annotations = kube.Merge(service.Annotations, map[string]string{RouteAnnotation: string(r)})
+// Snapshot gathers what the rules need, but for the timers, which are the topology loop's.
+func Snapshot(stored *kube.Stored, instances []Instance) topology.Snapshot {
+	s := topology.Snapshot{
+		State: stored.Topology, Revision: stored.Revision, Restored: stored.Home != string(stored.ConfigMap.UID),
+		Durability: stored.InForce.Durability, Request: stored.Request(), Covers: stored.InForce.Engine.Covers,
+	}
+	for ordinal := range stored.InForce.Instances {
+		s.Pods = append(s.Pods, stored.Database.Pod(ordinal))
+	}
+	for _, instance := range instances {
+		if member, known := instance.Member(); known {
+			s.Reports = append(s.Reports, instance.report(stored, member))
+		}
+	}
+	return s
+}
+
+func (i Instance) report(stored *kube.Stored, member topology.Member) topology.Report {
+	said := i.Report
+	if said.Database != stored.ID && said.Data != topology.Empty {
+		return topology.Report{Member: member, Data: topology.Unusable}
+	} else if said.Database != stored.ID {
+		return topology.Report{Member: member, Data: topology.Empty}
+	}
+	report := topology.Report{
+		Member: member, Data: said.Data, Stored: said.Stored, Enforced: said.Enforced, Epoch: said.Epoch, Duty: said.Duty, Position: said.Position,
+		Leaving: said.Leaving || i.Pod.DeletionTimestamp != nil, Failed: said.EngineFault+said.VolumeFault != "", Stranded: said.Stranded,
+	}
+	for _, other := range stored.Topology.Members {
+		key := other.Key()
+		if _, follows := said.Followers[key]; follows {
+			report.Followers = append(report.Followers, other)
+		}
+		if slices.Contains(said.Holders, key) {
+			report.Holders = append(report.Holders, other)
+		}
+	}
+	return report
 }

@@ -23,6 +23,8 @@ type Source interface {
 type Loop struct {
 	Name    string
 	Workers int
+	// Delay gathers changes that come close together, so that the loop takes little from a failover.
+	Delay   time.Duration
 	Sources []Source
 	// Sync returns how soon to look again unprompted, or 0. Waiting is a result, not an error.
 	Sync func(ctx context.Context, db names.Database) (time.Duration, error)
@@ -39,7 +41,7 @@ func (l Loop) Run(ctx context.Context) {
 		if queue.NumRequeues(db) > 5 {
 			queue.AddAfter(db, time.Second)
 		} else {
-			queue.Add(db)
+			queue.AddAfter(db, l.Delay)
 		}
 	}
 	for _, source := range l.Sources {

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -18,12 +19,14 @@ type memory struct {
 	records  map[names.Database]*kube.Stored
 	keys     map[names.Database]keys.Keys
 	outcomes map[names.Database]Outcome
+	verdicts map[names.Database]string
 }
 
 func newMemory() *memory {
 	return &memory{
 		records:  map[names.Database]*kube.Stored{},
 		keys:     map[names.Database]keys.Keys{},
+		verdicts: map[names.Database]string{},
 		outcomes: map[names.Database]Outcome{},
 	}
 }
@@ -55,6 +58,10 @@ func older(a, b string) bool {
 
 // Swap replaces a record if it has not changed since it was read.
 func (w *World) Swap(ctx context.Context, last *kube.Stored, next record.Record) (*kube.Stored, error) {
+	// A record that was put back must not catch up with the agents' revision by way of unrelated changes.
+	if current, _ := w.Record(last.Database); current == last && slices.ContainsFunc(w.Instances(last), func(i Instance) bool { return i.Ahead(last) }) {
+		return nil, Hindrance{Reason: "RecordBehind", Message: "a member has seen a later record than this one; if that lasts, see docs/troubleshooting.md"}
+	}
 	stored, err := last.Swap(ctx, w.Host.CoreV1(), next)
 	if err != nil {
 		return nil, err
@@ -109,10 +116,27 @@ func (w *World) Outcome(db names.Database) Outcome {
 
 // SetOutcome tells the status loop. A zero outcome forgets the database.
 func (w *World) SetOutcome(db names.Database, outcome Outcome) {
+	post(w, w.memory.outcomes, db, outcome)
+}
+
+// Verdict returns what the topology loop last waited for, or "".
+func (w *World) Verdict(db names.Database) string {
 	w.memory.mu.Lock()
-	same := w.memory.outcomes[db] == outcome
-	if w.memory.outcomes[db] = outcome; outcome == (Outcome{}) {
-		delete(w.memory.outcomes, db)
+	defer w.memory.mu.Unlock()
+	return w.memory.verdicts[db]
+}
+
+// SetVerdict tells the status and operation loops.
+func (w *World) SetVerdict(db names.Database, verdict string) {
+	post(w, w.memory.verdicts, db, verdict)
+}
+
+func post[T comparable](w *World, board map[names.Database]T, db names.Database, value T) {
+	var zero T
+	w.memory.mu.Lock()
+	same := board[db] == value
+	if board[db] = value; value == zero {
+		delete(board, db)
 	}
 	w.memory.mu.Unlock()
 	if !same {

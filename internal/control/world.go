@@ -4,7 +4,10 @@ package control
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,6 +42,8 @@ type Config struct {
 	Namespace     string
 	AgentImage    string
 	ClusterDomain string
+	// ReplaceAfter is how long a node may be gone before its replica is made again elsewhere.
+	ReplaceAfter time.Duration
 }
 
 // World is what the loops see during one term as leader.
@@ -48,6 +53,7 @@ type World struct {
 	ControlCA []byte
 
 	Databases    *Cache[*v1.Database]
+	Operations   *Cache[*v1.Operation]
 	ConfigMaps   *Cache[*corev1.ConfigMap]
 	Secrets      *Cache[*corev1.Secret]
 	Services     *Cache[*corev1.Service]
@@ -74,6 +80,7 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 	w := &World{
 		Config: config, ControlCA: authority.Certificate, memory: newMemory(),
 		Databases:    own(config.Ballast.RESTClient(), "databases", &v1.Database{}, Named),
+		Operations:   own(config.Ballast.RESTClient(), "operations", &v1.Operation{}, labelled),
 		ConfigMaps:   children(core.RESTClient(), "configmaps", &corev1.ConfigMap{}),
 		Secrets:      children(core.RESTClient(), "secrets", &corev1.Secret{}),
 		Services:     children(core.RESTClient(), "services", &corev1.Service{}),
@@ -90,7 +97,7 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events(metav1.NamespaceAll)})
 	w.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: Name})
 	for _, run := range []func(context.Context){
-		w.Databases.run, w.ConfigMaps.run, w.Secrets.run, w.Services.run, w.Pods.run, w.Claims.run, w.StatefulSets.run, w.Budgets.run,
+		w.Databases.run, w.Operations.run, w.ConfigMaps.run, w.Secrets.run, w.Services.run, w.Pods.run, w.Claims.run, w.StatefulSets.run, w.Budgets.run,
 	} {
 		go run(ctx)
 	}
@@ -114,8 +121,19 @@ func Named(db metav1.Object) names.Database {
 	return names.Database{Namespace: db.GetNamespace(), Name: db.GetName()}
 }
 
+// Printable bounds text that came from an engine or an image, and keeps it from steering a terminal.
+func Printable(text string) string {
+	return fmt.Sprintf("%.1000s", strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text))
+}
+
 // Event puts an event on the Database with this UID, and logs it. It needs only the host's API.
 func (w *World) Event(db names.Database, uid, kind, reason, message string) {
+	message = Printable(message)
 	klog.InfoS(message, "database", db, "reason", reason)
 	w.recorder.Event(&corev1.ObjectReference{
 		APIVersion: v1.SchemeGroupVersion.String(), Kind: "Database", Namespace: db.Namespace, Name: db.Name, UID: types.UID(uid),

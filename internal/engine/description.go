@@ -2,7 +2,11 @@
 // and the controller. The Driver runs the engine, and only the agent links it.
 package engine
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/ballast-db/ballast/internal/topology"
+)
 
 // Description says what an engine is, without touching one.
 type Description struct {
@@ -23,6 +27,8 @@ type Description struct {
 	BindingType string
 	// Env lets the engine's own client work under kubectl exec with no arguments.
 	Env map[string]string
+	// Covers reports whether a log that ends at a is at least as advanced as one that ends at b.
+	Covers func(a, b topology.Position) bool
 	// URI formats a connection string that verifies the server.
 	URI func(host string, login Login) string
 }

@@ -16,18 +16,41 @@ type Driver interface {
 	Copy(ctx context.Context, dir string, config Config) error
 	// Run starts or reconfigures the engine, and returns once it enforces config.
 	Run(ctx context.Context, config Config) error
+	// Fence returns once the member can neither commit nor receive, with where its log ends. A primary that hands
+	// over first prepares, while it still serves, to stop quickly and with all of its log sent.
+	Fence(ctx context.Context, config Config, handover bool) (topology.Position, error)
+	// Promote makes a fenced member a primary, on a history that belongs to config.Epoch alone.
+	Promote(ctx context.Context, config Config) error
+	// Reach checks that config.Upstream takes this member's connections.
+	Reach(ctx context.Context, config Config) error
+	// Rewind drops the part of the stopped member's log that config.Upstream lacks. If it fails, the data is lost.
+	Rewind(ctx context.Context, config Config) error
 	// Grant makes the logins work on the running primary.
 	Grant(ctx context.Context, logins []Login) error
+	// Ping succeeds if the running engine answers at all.
+	Ping(ctx context.Context) error
 	// Observe asks the running engine how it is.
 	Observe(ctx context.Context) (Observation, error)
 	// Exited is closed once the engine has ended. It is nil while none was started.
 	Exited() <-chan struct{}
 	// Stop ends the engine: cleanly, or by force once ctx is done.
 	Stop(ctx context.Context)
+	// Witness returns a client of the Service host. Unlike the rest, it may be used from another goroutine.
+	Witness(host string) Witness
 }
 
-// Paths are the directories that a driver may use.
-type Paths struct {
+// Witness writes numbers during a drill, as an application would.
+type Witness interface {
+	// Write returns nil if the number was acknowledged.
+	Write(ctx context.Context, drill string, number int) error
+	// Collect returns the numbers that the database holds, removes them, and disconnects.
+	Collect(ctx context.Context, drill string) ([]int, error)
+}
+
+// Container is what a driver has to work with.
+type Container struct {
+	// MemoryBytes belongs to the pod, not to the record: during a roll, an engine starts before it hears of one.
+	MemoryBytes int64
 	// Data is where the agent moves what Initialise or Copy made.
 	Data string
 	// Run is private memory, for configuration, keys and sockets.
@@ -38,7 +61,13 @@ type Paths struct {
 type Config struct {
 	Settings
 	Self topology.Member
-	// Upstream is the primary, and nil on the primary itself.
+	// Epoch is the one in which the leader leads. It must count no follower that names another.
+	Epoch int64
+	// Electing asks for haste, at the cost of log lines and of queries on replicas.
+	Electing bool
+	// Closed ends and refuses the sessions of applications.
+	Closed bool
+	// Upstream is the leader, and nil on the leader itself.
 	Upstream *Upstream
 	// Rule says whom the primary's commits wait for. While it is nil, no commit may be acknowledged.
 	Rule *topology.Rule
@@ -57,7 +86,6 @@ type Upstream struct {
 
 // Settings is the part of Config that is the same for every member and role.
 type Settings struct {
-	MemoryBytes  int64 `json:"memoryBytes"`
 	StorageBytes int64 `json:"storageBytes"`
 	// CA holds the certificates that members trust, in PEM.
 	CA string `json:"ca"`
@@ -77,10 +105,11 @@ const ReplicationUser = "ballast_replication"
 
 // Observation is what a running engine says of itself.
 type Observation struct {
-	// Following is set on a replica that receives the primary's log.
+	// Following is set on a replica that receives the leader's log. Replayed changes as it applies any log.
 	Following bool
-	// Followers maps the key of each member that receives this primary's log to its lag in bytes.
+	Replayed  topology.Position
+	// Followers maps the key of each member that receives this leader's log, and answers, to its lag in bytes.
 	Followers map[string]int64
-	// Settled is set on a primary once a quorum of Config.Rule holds all that was logged before that rule.
-	Settled bool
+	// Holders are the keys of those that have all that was logged before Config.Rule, or the promotion.
+	Holders []string
 }

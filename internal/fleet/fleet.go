@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"sync"
+	"time"
 
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/protocol"
@@ -36,6 +37,8 @@ type View struct {
 	PodUID string
 	// Report is nil while the agent cannot be heard.
 	Report *protocol.Report
+	// QuietSince is when an agent that has missed its heartbeats was last heard, and else zero.
+	QuietSince time.Time
 	// Silence says why there is no report. It is empty until the first attempt has failed.
 	Silence string
 	// Refusal says why the agent did not take its assignment.

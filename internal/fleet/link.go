@@ -26,6 +26,10 @@ import (
 const (
 	// silenceLimit is how long a stream may be silent before it counts as broken.
 	silenceLimit = 5 * time.Second
+	// quietLimit is how long before its report is no longer counted on.
+	quietLimit = 2 * protocol.Heartbeat
+	// dialLimit keeps a node that is back from waiting on the kernel's slow retries.
+	dialLimit = 2 * time.Second
 	// A link is redialled eagerly for a while after it was made or last worked, since the agent is then starting.
 	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
 	resend                            = time.Second
@@ -57,6 +61,7 @@ func (f *Fleet) open(db names.Database, pod string, target Target) *link {
 		view:    View{PodUID: target.PodUID},
 		client: &http.Client{Transport: &http.Transport{
 			// An idle connection may have died unnoticed, and deliveries are rare.
+			DialContext:            (&net.Dialer{Timeout: dialLimit}).DialContext,
 			DisableKeepAlives:      true,
 			MaxResponseHeaderBytes: 4 << 10,
 			TLSClientConfig: &tls.Config{
@@ -149,11 +154,15 @@ func (l *link) stream(ctx context.Context) error {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	defer body.Close()
+	quiet := time.AfterFunc(quietLimit, func() { l.update(func(v *View) { v.QuietSince = time.Now().Add(-quietLimit) }) })
+	defer quiet.Stop()
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, protocol.MaxReport)
 	for lines.Scan() {
 		watchdog.Reset(silenceLimit)
+		quiet.Reset(quietLimit)
 		if len(lines.Bytes()) == 0 {
+			l.update(func(v *View) { v.QuietSince = time.Time{} })
 			continue
 		}
 		var report protocol.Report
@@ -164,7 +173,7 @@ func (l *link) stream(ctx context.Context) error {
 			return errors.New("another pod answers at its address")
 		}
 		l.update(func(v *View) {
-			if v.Report, v.Silence = &report, ""; report.Tag == l.tag {
+			if v.Report, v.Silence, v.QuietSince = &report, "", (time.Time{}); report.Tag == l.tag {
 				v.Refusal = ""
 			}
 		})

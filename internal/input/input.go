@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -32,6 +34,14 @@ func Enum[T ~string](typed string, choices ...T) (T, bool) {
 	return "", false
 }
 
+// IsFlag reports whether typed is a way to say yes or no, or is empty.
+func IsFlag(typed string) bool {
+	return Yes(typed) || slices.Contains([]string{"", "false", "no", "off", "0"}, Fold(typed))
+}
+
+// Yes reports whether typed is a way to say yes.
+func Yes(typed string) bool { return slices.Contains([]string{"true", "yes", "on", "1"}, Fold(typed)) }
+
 // Version removes the "v" that people put before a version.
 func Version(typed string) string {
 	return strings.TrimPrefix(strings.ToLower(Trim(typed)), "v")
@@ -45,6 +55,19 @@ var (
 )
 
 const mostBytes = 1 << 60
+
+// Duration reads a length of time.
+func Duration(typed string) (time.Duration, error) {
+	typed = strings.ToLower(strings.ReplaceAll(Trim(typed), " ", ""))
+	if smallBare.MatchString(typed) {
+		return 0, fmt.Errorf("a number needs a unit; did you mean %ss?", typed)
+	}
+	duration, err := time.ParseDuration(typed)
+	if err != nil {
+		return 0, errors.New("not a length of time; write it like 5s, 1.5s or 2m")
+	}
+	return duration, nil
+}
 
 // CPU reads a number of cores.
 func CPU(typed string) (resource.Quantity, error) {

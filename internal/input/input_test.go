@@ -7,7 +7,7 @@ import (
 )
 
 func TestSizesAreRead(t *testing.T) {
-	for typed, want := range map[string]int64{"10Gi": 10 << 30, " 1.5Gi\r": 3 << 29, "\ufeff10G": 10e9, "1073741824": 1 << 30, "1e9": 1e9, "0": 0} {
+	for typed, want := range map[string]int64{"10Gi": 10 << 30, "  1.5Gi\r": 3 << 29, "\ufeff10G": 10e9, "1073741824": 1 << 30, "1e9": 1e9, "0": 0} {
 		got, err := Bytes(typed, "Gi")
 		require.NoError(t, err, typed)
 		require.Equal(t, want, got.Value(), typed)
@@ -37,7 +37,7 @@ func TestCPU(t *testing.T) {
 }
 
 func TestEnumTakesOtherSpellings(t *testing.T) {
-	for typed, want := range map[string]string{"": "ClusterIP", "loadbalancer": "LoadBalancer", " LOAD_BALANCER ": "LoadBalancer", "Load": ""} {
+	for typed, want := range map[string]string{"": "ClusterIP", "loadbalancer": "LoadBalancer", "LOAD_BALANCER\r": "LoadBalancer", "Load": ""} {
 		got, ok := Enum(typed, "ClusterIP", "LoadBalancer")
 		require.Equal(t, want, got, typed)
 		require.Equal(t, want != "", ok, typed)

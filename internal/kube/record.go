@@ -6,15 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/record"
 	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/internal/topology"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
@@ -23,8 +26,10 @@ type Stored struct {
 	record.Record
 	Database names.Database
 	// Typed is the spec in force as it was typed, and InForce what it means.
-	Typed     *v1.DatabaseSpec
-	InForce   spec.Spec
+	Typed   *v1.DatabaseSpec
+	InForce spec.Spec
+	// Pods is what the template means.
+	Pods      spec.Spec
 	ConfigMap *corev1.ConfigMap
 }
 
@@ -59,15 +64,18 @@ func Read(db names.Database, configMap *corev1.ConfigMap) (*Stored, error) {
 	if !Owns(db, configMap) {
 		return nil, &ForeignError{"ConfigMap", configMap.Name}
 	}
-	var typed *v1.DatabaseSpec
+	var typed, template *v1.DatabaseSpec
 	rec, err := record.Decode([]byte(configMap.Data[record.Key]))
 	if err == nil {
-		typed, err = spec.Typed(rec)
+		typed, err = spec.Typed(rec.Spec)
+	}
+	if err == nil {
+		template, err = spec.Typed(rec.Template.Spec)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("ConfigMap %s %w: %w", configMap.Name, ErrBadRecord, err)
 	}
-	return &Stored{Record: *rec, Database: db, Typed: typed, InForce: spec.Resolve(typed), ConfigMap: configMap}, nil
+	return &Stored{Record: *rec, Database: db, Typed: typed, InForce: spec.Resolve(typed), Pods: spec.Resolve(template), ConfigMap: configMap}, nil
 }
 
 // Fetch reads a record from the host, past any cache.
@@ -97,6 +105,9 @@ func Create(ctx context.Context, client corev1client.ConfigMapsGetter, db names.
 func (s *Stored) Swap(ctx context.Context, client corev1client.ConfigMapsGetter, next record.Record) (*Stored, error) {
 	next.Revision = s.Revision + 1
 	configMap := s.ConfigMap.DeepCopy()
+	if forced, ok := s.forced(); ok && next.Topology.Served == forced.ID {
+		delete(configMap.Annotations, names.PromoteAnnotation)
+	}
 	if err := fill(configMap, s.Database, &next); err != nil {
 		return nil, err
 	}
@@ -105,6 +116,41 @@ func (s *Stored) Swap(ctx context.Context, client corev1client.ConfigMapsGetter,
 		return nil, err
 	}
 	return Read(s.Database, configMap)
+}
+
+// HandsOff reports whether the database is paused.
+func (s *Stored) HandsOff() bool {
+	return s.Paused || input.Yes(s.ConfigMap.Annotations[names.PausedAnnotation])
+}
+
+// Request returns what the topology loop is asked for.
+func (s *Stored) Request() topology.Request {
+	if forced, ok := s.forced(); ok {
+		return forced
+	}
+	// The topology remembers only the last request that it served, and the journal the others.
+	if s.Operation == nil || slices.ContainsFunc(s.Journal, func(e record.Entry) bool { return e.Request == s.Operation.Request.ID }) {
+		return topology.Request{}
+	}
+	return s.Operation.Request
+}
+
+// forced is the way to promote while Ballast's API server is down. The swap that serves it removes the annotation.
+func (s *Stored) forced() (topology.Request, bool) {
+	target := input.Trim(s.ConfigMap.Annotations[names.PromoteAnnotation])
+	_, ok := s.Database.Ordinal(target)
+	return topology.Request{ID: "annotation-" + s.ConfigMap.ResourceVersion, Kind: topology.ForcePrimary, Target: target}, ok
+}
+
+// Replicas is how many pods there must be: those of the spec, and any above them that is still named.
+func (s *Stored) Replicas() int {
+	replicas := s.InForce.Instances
+	for _, member := range s.Topology.Named() {
+		if ordinal, ok := s.Database.Ordinal(member.Pod); ok {
+			replicas = max(replicas, min(ordinal+1, names.MaxInstances))
+		}
+	}
+	return replicas
 }
 
 // Raw returns the record as it is stored.

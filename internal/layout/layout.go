@@ -34,10 +34,15 @@ const (
 	ProbePort = 9751
 	// ReadyPath is the readiness probe.
 	ReadyPath = "/readyz"
+	// AlivePath is how replicas hear from the primary while it has nothing to send them.
+	AlivePath = "/alive"
 )
 
-// StopSeconds is how long the engine gets to stop cleanly. The pod's grace period is a little longer.
-const StopSeconds = 110
+// A stopping pod waits up to HandoverSeconds for a new primary, and then gives its engine StopSeconds to stop cleanly.
+const (
+	HandoverSeconds = 50
+	StopSeconds     = 60
+)
 
 // ProbeHoldSeconds is how long the agent may hold a readiness probe open. The probe's timeout is a little longer.
 const ProbeHoldSeconds = 4

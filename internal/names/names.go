@@ -10,6 +10,9 @@ import (
 // suffixes, such as the hash that a StatefulSet appends or the time stamp of a backup.
 const MaxLength = 40
 
+// MaxInstances is the most instances of a Database.
+const MaxInstances = 9
+
 // Labels and annotations on a database's objects.
 const (
 	Prefix = "ballast.db/"
@@ -19,6 +22,14 @@ const (
 	ComponentLabel = Prefix + "component"
 	// RoleLabel is on pods that serve: RolePrimary or RoleReplica.
 	RoleLabel = Prefix + "role"
+	// PausedAnnotation, on a Database or its record, makes Ballast keep its hands off.
+	PausedAnnotation = Prefix + "paused"
+	// RestartAnnotation asks for a restart whenever it changes on a Database. On a pod, it says which one made it.
+	RestartAnnotation = Prefix + "restart"
+	// PromoteAnnotation on a record forces the pod that it names to be the primary.
+	PromoteAnnotation = Prefix + "promote"
+	// TemplateAnnotation on a pod is the digest of the template that it was made from.
+	TemplateAnnotation = Prefix + "template"
 	// Finalizer holds a Database until its objects are dealt with.
 	Finalizer = Prefix + "cleanup"
 )

@@ -108,7 +108,7 @@ func (s *Supervisor) Run(ctx context.Context, env []string, path string, args ..
 	var output tail
 	_, _ = io.Copy(&output, reader)
 	if err := child.Wait(); err != nil {
-		return "", fmt.Errorf("%s %w: %s", filepath.Base(path), err, strings.Join(strings.Fields(string(output)), " "))
+		return "", fmt.Errorf("%s %w: %s", filepath.Base(path), err, strings.Join(strings.Fields(string(output[max(0, len(output)-800):])), " "))
 	}
 	return string(output), nil
 }
@@ -166,7 +166,7 @@ func (c *Child) signal(target int, sig syscall.Signal) {
 type tail []byte
 
 func (t *tail) Write(data []byte) (int, error) {
-	const keep = 2048
+	const keep = 16 << 10
 	*t = append(*t, data...)
 	*t = (*t)[max(0, len(*t)-keep):]
 	return len(data), nil

@@ -41,7 +41,9 @@ type Assignment struct {
 	Settings *engine.Settings `json:"settings,omitempty"`
 	// Domain is what follows a pod's name in its host name.
 	Domain string `json:"domain"`
-	// PrimaryIP is a hint, and may be missing or stale.
+	// After is how long the leader may be silent before a follower says so.
+	After time.Duration `json:"after"`
+	// PrimaryIP is the leader's. It is a hint, and may be missing or stale.
 	PrimaryIP string `json:"primaryIP,omitempty"`
 
 	// The rest is never stored on the volume.
@@ -67,14 +69,39 @@ type Report struct {
 	Stored   int64         `json:"stored"`
 	Enforced int64         `json:"enforced"`
 	Duty     topology.Duty `json:"duty"`
+	// Epoch is that of the record at Enforced, and Position where the log of a fenced member ends.
+	Epoch    int64             `json:"epoch,omitempty"`
+	Position topology.Position `json:"position,omitempty"`
 	// Serving is set while the engine accepts connections.
 	Serving bool `json:"serving"`
-	// Following, Followers and Settled are as in engine.Observation, with the lag made coarse.
+	// Closed is set while it refuses those of applications.
+	Closed bool `json:"closed,omitempty"`
+	// Following, Followers and Holders are as in engine.Observation, with the lag made coarse.
 	Following bool           `json:"following,omitempty"`
 	Followers map[string]Lag `json:"followers,omitempty"`
-	Settled   bool           `json:"settled,omitempty"`
+	Holders   []string       `json:"holders,omitempty"`
+	// Leaving and Stranded are as in topology.Report.
+	Leaving  bool `json:"leaving,omitempty"`
+	Stranded bool `json:"stranded,omitempty"`
+	// EngineFault and VolumeFault say what does not work.
+	EngineFault string `json:"engineFault,omitempty"`
+	VolumeFault string `json:"volumeFault,omitempty"`
+	// SilentEpoch is the leader's epoch while this member has not heard from it for Assignment.After.
+	SilentEpoch int64       `json:"silentEpoch,omitempty"`
+	Drill       DrillReport `json:"drill,omitzero"`
 	// Problem says why the member does not do its duty, or why that duty is to wait.
 	Problem string `json:"problem,omitempty"`
+}
+
+// DrillReport is what the witness of a drill has seen. It is first sent once writes have been acknowledged.
+type DrillReport struct {
+	// Operation is the drill's UID.
+	Operation string `json:"operation"`
+	// Counted is set once the rest is.
+	Counted      bool          `json:"counted,omitempty"`
+	Pause        time.Duration `json:"pause,omitempty"`
+	Acknowledged int           `json:"acknowledged,omitempty"`
+	Lost         int           `json:"lost,omitempty"`
 }
 
 // Lag is coarse, so that a database under load does not keep the controller busy.

@@ -23,12 +23,17 @@ type Record struct {
 	ID string `json:"id"`
 	// Revision is raised by every change.
 	Revision int64 `json:"revision"`
+	// Home is the UID of the ConfigMap that the record is known to be current in. In any other it may be an old copy.
+	Home string `json:"home,omitempty"`
 	// Owner is the Database that Spec came from.
 	Owner Owner `json:"owner"`
 	// Retained is set once the Database has been deleted and its volumes kept.
 	Retained bool `json:"retained,omitempty"`
 	// Spec is a ballast.db/v1 DatabaseSpec. It stays encoded so that the agent need not link Kubernetes' types.
 	Spec json.RawMessage `json:"spec"`
+	// Template is what pods are made from. It follows Spec only when a roll begins, since an evicted pod comes back
+	// from it.
+	Template Template `json:"template"`
 	// Images were resolved when the pods were first made, so that a new catalog or Ballast restarts nothing.
 	Images Images `json:"images"`
 	// CA holds the public certificates of the database's authorities, in PEM.
@@ -36,6 +41,22 @@ type Record struct {
 	// Keys is the digest of the keys Secret that goes with this revision.
 	Keys     string         `json:"keys"`
 	Topology topology.State `json:"topology"`
+
+	// Paused copies the Database's annotation, and RestartSeen the last value of its restart annotation.
+	Paused      bool   `json:"paused,omitempty"`
+	RestartSeen string `json:"restartSeen,omitempty"`
+	// Operation is the one that runs.
+	Operation *Operation `json:"operation,omitempty"`
+	// Journal holds the topology's acts until they are Operations, which takes Ballast's API server.
+	Journal []Entry `json:"journal,omitempty"`
+}
+
+// Template is the spec that pods are made from.
+type Template struct {
+	Spec json.RawMessage `json:"spec,omitempty"`
+	// Digest tells pods that were made from it. Restart changes to have them all replaced nonetheless.
+	Digest  string `json:"digest,omitempty"`
+	Restart string `json:"restart,omitempty"`
 }
 
 // Owner identifies one generation of a Database. It is not an owner reference: the garbage collector would delete

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -33,9 +32,6 @@ func (s Spec) FitsData(last Spec) field.ErrorList {
 		refuse(path.Child("version"), "the data is of %s %s, and Ballast cannot change the major version yet; keep %q",
 			last.Engine.DisplayName, last.Series, last.Version)
 	}
-	if s.Instances != last.Instances {
-		refuse(path.Child("instances"), "Ballast cannot scale a database yet; keep %d", last.Instances)
-	}
 	switch s.Size.Cmp(last.Size) {
 	case -1:
 		refuse(path.Child("storage", "size"), "a volume cannot shrink; keep %s, or move the data to a new Database", &last.Size)
@@ -48,7 +44,7 @@ func (s Spec) FitsData(last Spec) field.ErrorList {
 	return errs
 }
 
-// FitsPods refuses what the pods made for last would have to be replaced for.
+// FitsPods refuses another image than running pods have.
 func (s Spec) FitsPods(last Spec) field.ErrorList {
 	var errs field.ErrorList
 	for _, change := range []struct {
@@ -57,8 +53,6 @@ func (s Spec) FitsPods(last Spec) field.ErrorList {
 	}{
 		{"version", s.Series == last.Series && s.Version != last.Version},
 		{"image", s.Image != last.Image},
-		{"resources", !equality.Semantic.DeepEqual(s.Resources, last.Resources)},
-		{"pod", !equality.Semantic.DeepEqual(s.Pod, last.Pod)},
 	} {
 		if change.changed {
 			errs = append(errs, field.Forbidden(field.NewPath("spec", change.field), "Ballast cannot change this on running pods yet; "+

@@ -2,17 +2,22 @@
 package spec
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/engine/engines"
 	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/topology"
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
@@ -24,6 +29,8 @@ type Spec struct {
 	Version, Series string
 	Image           string
 	Instances       int
+	Durability      topology.Durability
+	FailoverAfter   time.Duration
 	Size            resource.Quantity
 	ClassName       string
 	Resources       corev1.ResourceRequirements
@@ -50,6 +57,11 @@ func DeletionPolicies() []v1.DeletionPolicy {
 	return []v1.DeletionPolicy{v1.DeletionPolicyRetain, v1.DeletionPolicyDelete, v1.DeletionPolicyProtect}
 }
 
+// Durabilities lists the values of spec.durability, the default first.
+func Durabilities() []topology.Durability {
+	return []topology.Durability{topology.Quorum, topology.Preferred, topology.Async}
+}
+
 // ServiceTypes lists the values of spec.service.type, the default first.
 func ServiceTypes() []corev1.ServiceType {
 	return []corev1.ServiceType{corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer}
@@ -72,6 +84,8 @@ func Resolve(typed *v1.DatabaseSpec) Spec {
 		s.Series = s.Engine.SeriesOf(s.Version)
 	}
 	s.Instances, _ = strconv.Atoi(input.Trim(typed.Instances.Text))
+	s.Durability, _ = input.Enum(string(typed.Durability), Durabilities()...)
+	s.FailoverAfter, _ = input.Duration(cmp.Or(input.Trim(typed.Failover.After.String()), "2s"))
 	s.Size, _ = input.Bytes(typed.Storage.Size.String(), "Gi")
 	s.Service.Type, _ = input.Enum(typed.Service.Type, ServiceTypes()...)
 	s.DeletionPolicy, _ = input.Enum(string(typed.DeletionPolicy), DeletionPolicies()...)
@@ -88,16 +102,27 @@ func External(in *ballast.DatabaseSpec) *v1.DatabaseSpec {
 // ResolveInternal is Resolve for the API server's form of a spec.
 func ResolveInternal(in *ballast.DatabaseSpec) Spec { return Resolve(External(in)) }
 
-// Typed returns the spec in force in a record, as it was typed.
-func Typed(rec *record.Record) (*v1.DatabaseSpec, error) {
+// Typed decodes a spec from a record.
+func Typed(encoded []byte) (*v1.DatabaseSpec, error) {
 	var typed v1.DatabaseSpec
-	if err := json.Unmarshal(rec.Spec, &typed); err != nil {
+	if err := json.Unmarshal(encoded, &typed); err != nil {
 		return nil, fmt.Errorf("the record's spec is damaged: %w", err)
 	}
 	if engines.Find(typed.Engine) == nil {
 		return nil, fmt.Errorf("the record is of engine %q, which this Ballast does not know", typed.Engine)
 	}
 	return &typed, nil
+}
+
+// Template returns what pods are made from for this spec, which is the meaning of encoded.
+func (s Spec) Template(encoded []byte, restart string) record.Template {
+	meaning, _ := json.Marshal([]any{s.Resources, s.Pod}) // They came from JSON.
+	return record.Template{Spec: encoded, Digest: fmt.Sprintf("%.8x", sha256.Sum256(meaning)), Restart: restart}
+}
+
+// SamePods reports whether the two specs make the same pods.
+func (s Spec) SamePods(other Spec) bool {
+	return equality.Semantic.DeepEqual([]any{s.Resources, s.Pod}, []any{other.Resources, other.Pod})
 }
 
 // Memory returns the bytes that the engine's settings are sized for.
@@ -110,8 +135,11 @@ func (s Spec) Memory() int64 {
 
 // Warnings lists what is allowed but risky. They are shown at apply and again as events.
 func (s Spec) Warnings() []string {
-	if s.Instances == 2 {
-		return []string{"spec.instances: two instances tolerate no failure, since writes wait while either is down; use 3"}
+	switch {
+	case s.Durability == topology.Async && s.Instances > 1:
+		return []string{"spec.durability: with Async, a failover can lose writes that were acknowledged"}
+	case s.Durability == topology.Quorum && s.Instances == 2:
+		return []string{"spec.instances: two instances tolerate no failure, since writes wait while either is down; use 3, or durability Preferred"}
 	}
 	return nil
 }

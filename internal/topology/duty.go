@@ -1,5 +1,7 @@
 package topology
 
+import "slices"
+
 // Data says what a volume holds.
 type Data string
 
@@ -7,10 +9,8 @@ type Data string
 const (
 	// Empty volumes hold no database.
 	Empty Data = "Empty"
-	// Led data has been a primary's, and may hold commits that no other member has.
-	Led Data = "Led"
-	// Copied data came from a primary, and has only followed since.
-	Copied Data = "Copied"
+	// Present volumes hold this database.
+	Present Data = "Present"
 	// Unusable volumes hold something else, or this image cannot run on them. They are left alone.
 	Unusable Data = "Unusable"
 )
@@ -28,28 +28,63 @@ const (
 	Lead Duty = "Lead"
 	// Copy the primary onto an empty volume.
 	Copy Duty = "Copy"
-	// Follow: run as a replica.
+	// Follow the leader.
 	Follow Duty = "Follow"
+	// Fence: stop committing and receiving, and say where the log ends.
+	Fence Duty = "Fence"
+	// Promote: lead on a history of this epoch's own, and acknowledge nothing.
+	Promote Duty = "Promote"
+	// Discard the data, and become a new member.
+	Discard Duty = "Discard"
 )
+
+// Admits reports whether an agent that has stored one revision of the record may take another.
+func Admits(stored, offered int64) bool { return offered >= stored }
 
 // DutyOf says what the member self, whose volume holds data, must do. For Wait, it also says why.
 func DutyOf(state State, self Member, data Data) (Duty, string) {
-	primary := self == state.Primary
+	leader, _ := state.Leader()
+	_, chosen := state.Candidate()
+	election := state.Election
 	switch {
 	case data == Unusable:
 		return Wait, "its volume cannot be used"
 	case state.Epoch == 0:
 		return Wait, "waiting for every instance to start, so that a primary can be chosen"
-	case primary && data == Led:
+	case data == Empty:
+		return dutyOfEmpty(state, self)
+	case election != nil && !chosen && (!election.Handover || self.Pod == leader.Pod):
+		return Fence, ""
+	case self == leader && chosen:
+		return Promote, ""
+	case self == leader:
 		return Lead, ""
-	case primary && data == Empty && len(state.Rules) == 0:
+	case self.Pod == leader.Pod:
+		return Wait, strangerInPrimarysPod
+	case election == nil && !state.Names(self) && slices.Contains(state.Condemned, self):
+		return Discard, ""
+	}
+	return Follow, ""
+}
+
+const strangerInPrimarysPod = "its volume is not the one that the record names as primary, so it stays out of service"
+
+func dutyOfEmpty(state State, self Member) (Duty, string) {
+	switch {
+	case state.Election != nil:
+		return Wait, "waiting for a new primary, to copy it"
+	case self == state.Primary && len(state.Rules) == 0:
 		return Initialise, ""
 	case self.Pod == state.Primary.Pod:
-		return Wait, "its volume is not the one that held the primary's data, so it stays out of service"
-	case data == Copied:
-		return Follow, ""
-	case data == Empty && !state.Names(self):
-		return Copy, ""
+		return Wait, strangerInPrimarysPod
+	case state.Names(self):
+		return Wait, "the record counts on data that its volume does not hold, so it stays out of service"
 	}
-	return Wait, "its data does not match its place in the record, so it stays out of service"
+	return Copy, ""
+}
+
+// MayRewind reports whether self, which last followed or led in epoch joined, may drop the end of its log to follow
+// the primary. No acknowledged write rests on it then.
+func MayRewind(state State, self Member, joined int64) bool {
+	return state.Election == nil && !state.Names(self) && joined < state.Epoch
 }

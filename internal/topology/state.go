@@ -1,11 +1,14 @@
 // Package topology decides who is primary and whom a commit waits for. It does no I/O, reads no clock and knows
-// neither Kubernetes nor any engine. docs/architecture.md defines its words.
+// neither Kubernetes nor any engine. docs/failover.md gives the argument.
 package topology
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"slices"
+	"strings"
 )
 
 // Member is a volume. A pod that comes back with another volume is another member.
@@ -39,14 +42,51 @@ func (r *Rule) Equal(other *Rule) bool {
 
 // State is the topology in a database's record.
 type State struct {
-	// Epoch is 0 until a primary is chosen, and rises with every change of primary.
+	// Epoch is 0 until a primary is chosen, and rises with every attempt to choose another.
 	Epoch   int64  `json:"epoch"`
 	Primary Member `json:"primary,omitzero"`
+	// Election is set from when an epoch is opened until it is activated. Primary and Rules stay as they were.
+	Election *Election `json:"election,omitempty"`
 	// Rules holds the rule in force, last, after any that earlier commits may still rest on.
 	// While it is empty no commit has ever been acknowledged.
 	Rules []Rule `json:"rules,omitempty"`
 	// Members holds the latest member seen in each pod, ordered by pod. The primary keeps its log for them.
 	Members []Member `json:"members,omitempty"`
+	// Condemned members are copied afresh, as new members, once they are unnamed.
+	Condemned []Member `json:"condemned,omitempty"`
+	// Served is the id of the last Request that was acted on.
+	Served string `json:"served,omitempty"`
+}
+
+// Election is a change of primary that is under way.
+type Election struct {
+	// Since is the epoch in which Primary was activated.
+	Since int64 `json:"since"`
+	// Handover lets the replicas follow on until the primary has stopped, so that they get the end of its log.
+	Handover bool `json:"handover,omitempty"`
+	// Target is the pod that wins a tie or, with Force, wins regardless.
+	Target string `json:"target,omitempty"`
+	// Force accepts the loss of acknowledged writes.
+	Force     bool   `json:"force,omitempty"`
+	Candidate Member `json:"candidate,omitzero"`
+}
+
+// Candidate returns the member that is being promoted, if there is one.
+func (s State) Candidate() (Member, bool) {
+	if s.Election == nil {
+		return Member{}, false
+	}
+	return s.Election.Candidate, s.Election.Candidate != Member{}
+}
+
+// Leader returns the member that others follow, and the epoch in which it leads.
+func (s State) Leader() (Member, int64) {
+	if candidate, ok := s.Candidate(); ok {
+		return candidate, s.Epoch
+	} else if s.Election != nil {
+		return s.Primary, s.Election.Since
+	}
+	return s.Primary, s.Epoch
 }
 
 // Rule returns the rule in force, or nil if there has never been one.
@@ -59,10 +99,56 @@ func (s State) Rule() *Rule {
 
 // Names reports whether an acknowledged write may rest on m. The data of such a member is never replaced.
 func (s State) Names(m Member) bool {
-	return m == s.Primary || slices.ContainsFunc(s.Rules, func(r Rule) bool { return slices.Contains(r.Members, m) })
+	leader, _ := s.Leader()
+	return m == s.Primary || m == leader || slices.ContainsFunc(s.Rules, func(r Rule) bool { return slices.Contains(r.Members, m) })
 }
 
-// Replicas returns Members without the primary.
-func (s State) Replicas() []Member {
-	return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return m == s.Primary })
+// Named returns every member that Names is true of.
+func (s State) Named() []Member {
+	if s.Epoch == 0 {
+		return nil
+	}
+	leader, _ := s.Leader()
+	named := []Member{s.Primary, leader}
+	for _, rule := range s.Rules {
+		named = append(named, rule.Members...)
+	}
+	slices.SortFunc(named, byPod)
+	return slices.Compact(named)
+}
+
+// Followers returns Members without the leader.
+func (s State) Followers() []Member {
+	leader, _ := s.Leader()
+	return without(s.Members, func(m Member) bool { return m == leader })
+}
+
+func byPod(a, b Member) int {
+	return cmp.Or(cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Claim, b.Claim), cmp.Compare(a.Volume, b.Volume))
+}
+
+// without returns a new slice, or nil.
+func without[T any](all []T, drop func(T) bool) []T {
+	var kept []T
+	for _, one := range all {
+		if !drop(one) {
+			kept = append(kept, one)
+		}
+	}
+	return kept
+}
+
+func pods(members []Member, conjunction string) string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = member.Pod
+	}
+	return strings.Join(names, conjunction)
+}
+
+func (r *Rule) String() string {
+	if r.Quorum == 0 {
+		return "no replica"
+	}
+	return fmt.Sprintf("%d of [%s]", r.Quorum, pods(r.Members, " "))
 }

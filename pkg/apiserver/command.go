@@ -41,7 +41,7 @@ func NewCommand() *cobra.Command {
 }
 
 func newOptions() *options {
-	o := &options{scheme: newScheme()}
+	o := &options{scheme: withScale(newScheme(), runtime.APIVersionInternal)}
 	o.RecommendedOptions = genericoptions.NewRecommendedOptions(storagePrefix, newCodecs(o.scheme).LegacyCodec(v1.SchemeGroupVersion))
 	o.Etcd.StorageConfig.EncodeVersioner = v1.SchemeGroupVersion
 	// Managed clusters let their control plane reach this port, since kubelets use it.

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"slices"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +19,15 @@ func newScheme() *runtime.Scheme {
 	core := schema.GroupVersion{Version: "v1"}
 	metav1.AddToGroupVersion(scheme, core)
 	scheme.AddUnversionedTypes(core, &metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	return scheme
+}
+
+// withScale adds Scale, whose one Go type is also its internal form. That must not show in OpenAPI, so the names
+// there come from a scheme without it.
+func withScale(scheme *runtime.Scheme, versions ...string) *runtime.Scheme {
+	for _, version := range append(versions, "v1") {
+		scheme.AddKnownTypes(schema.GroupVersion{Group: autoscalingv1.GroupName, Version: version}, &autoscalingv1.Scale{})
+	}
 	return scheme
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/admission/initializer"
 	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
 	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	quota "k8s.io/apiserver/pkg/quota/v1/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
@@ -102,8 +104,11 @@ func (o *options) config(ctx context.Context, host kubernetes.Interface) (*serve
 	}
 	config := server.NewRecommendedConfig(newCodecs(o.scheme))
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	config.BuildHandlerChainFunc = func(handler http.Handler, config *server.Config) http.Handler {
+		return server.DefaultBuildHandlerChain(strictRequests(handler), config)
+	}
 	config.FeatureGate = o.FeatureGate
-	namer := openapinamer.NewDefinitionNamer(o.scheme)
+	namer := openapinamer.NewDefinitionNamer(withScale(newScheme()))
 	config.OpenAPIConfig = server.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
 	config.OpenAPIV3Config = server.DefaultOpenAPIV3Config(openapi.GetOpenAPIDefinitions, namer)
 	config.OpenAPIConfig.Info.Title, config.OpenAPIV3Config.Info.Title = "Ballast", "Ballast"
@@ -111,6 +116,20 @@ func (o *options) config(ctx context.Context, host kubernetes.Interface) (*serve
 	config.ShutdownDelayDuration, config.ShutdownWatchTerminationGracePeriod = 2*time.Second, time.Second
 	config.ShutdownSendRetryAfter = true
 	return config, o.ApplyTo(config)
+}
+
+// strictRequests refuses unknown fields in the body of a subresource, which kubectl create --raw would let pass
+// with a warning. A misspelt target would otherwise mean that Ballast chooses.
+func strictRequests(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		if query := r.URL.Query(); info != nil && info.Verb == "create" && info.Subresource != "" && !query.Has("fieldValidation") {
+			query.Set("fieldValidation", metav1.FieldValidationStrict)
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = query.Encode()
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // fitAdmission turns off the one plugin whose API older hosts lack, since it would never become ready there.

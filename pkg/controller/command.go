@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/pkg/controller/operation"
 	"github.com/ballast-db/ballast/pkg/controller/status"
 	"github.com/ballast-db/ballast/pkg/controller/topology"
 	"github.com/ballast-db/ballast/pkg/controller/workload"
@@ -50,6 +51,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&config.Namespace, "namespace", "ballast-system", "The namespace that Ballast is installed in.")
 	flags.StringVar(&config.AgentImage, "agent-image", "", "The image of ballast-agent that new databases get.")
 	flags.StringVar(&config.ClusterDomain, "cluster-domain", "cluster.local", "The cluster's DNS domain, for the names in certificates.")
+	flags.DurationVar(&config.ReplaceAfter, "replace-after", 15*time.Minute, "How long a node may be gone before its replicas are made again elsewhere.")
 	return command
 }
 
@@ -115,7 +117,7 @@ func lead(ctx context.Context, config control.Config) {
 		return
 	}
 	var loops sync.WaitGroup
-	for _, loop := range []control.Loop{topology.New(world), workload.New(world), status.New(world)} {
+	for _, loop := range []control.Loop{topology.New(world), workload.New(world), operation.New(world), status.New(world)} {
 		loops.Go(func() { loop.Run(ctx) })
 	}
 	loops.Wait()

@@ -11,9 +11,9 @@ import (
 )
 
 // New returns the driver for one series of the named engine.
-func New(name, series string, paths engine.Paths, processes *process.Supervisor) (engine.Driver, error) {
+func New(name, series string, container engine.Container, processes *process.Supervisor) (engine.Driver, error) {
 	if name == postgres.Name {
-		return pgdriver.New(series, paths, processes), nil
+		return pgdriver.New(series, container, processes), nil
 	}
 	return nil, fmt.Errorf("this agent has no driver for %q", name)
 }

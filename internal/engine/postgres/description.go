@@ -2,12 +2,14 @@
 package postgres
 
 import (
+	"fmt"
 	"net"
 	"net/url"
 	"strconv"
 
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/topology"
 )
 
 // What the description and the driver must agree on.
@@ -35,6 +37,7 @@ func Description() *engine.Description {
 		UID:         999,
 		BindingType: "postgresql",
 		Env:         map[string]string{"PGHOST": layout.Run},
+		Covers:      covers,
 		URI:         uri,
 	}
 }
@@ -47,4 +50,19 @@ func uri(host string, login engine.Login) string {
 		Path:     "/" + login.Database,
 		RawQuery: "sslmode=verify-full",
 	}).String()
+}
+
+// ParseLSN reads a position, which is written like 16/B374D848.
+func ParseLSN(position topology.Position) (uint64, error) {
+	var high, low uint32
+	_, err := fmt.Sscanf(string(position), "%X/%X", &high, &low)
+	return uint64(high)<<32 | uint64(low), err
+}
+
+// covers ignores timelines. Named members leave the primary's only through a promotion that acknowledged nothing,
+// and at a point past every acknowledged write, so whoever is further has them all too.
+func covers(a, b topology.Position) bool {
+	first, err := ParseLSN(a)
+	second, otherErr := ParseLSN(b)
+	return err == nil && otherErr == nil && first >= second
 }

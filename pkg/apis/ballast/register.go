@@ -8,6 +8,7 @@ import (
 // AddToScheme registers the internal kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(schema.GroupVersion{Group: "ballast.db", Version: runtime.APIVersionInternal},
-		&Database{}, &DatabaseList{}, &Engine{}, &EngineList{})
+		&Database{}, &DatabaseList{}, &Engine{}, &EngineList{},
+		&Operation{}, &OperationList{}, &OperationRequest{})
 	return nil
 }

@@ -36,11 +36,21 @@ type DatabaseSpec struct {
 	Version        *Scalar
 	Image          string
 	Instances      *Scalar
+	Durability     Durability
+	Failover       Failover
 	Storage        Storage
 	Resources      Resources
 	Pod            Pod
 	Service        Service
 	DeletionPolicy DeletionPolicy
+}
+
+// Durability is the internal form of v1.Durability.
+type Durability string
+
+// Failover is the internal form of v1.Failover.
+type Failover struct {
+	After *Scalar
 }
 
 // DeletionPolicy is the internal form of v1.DeletionPolicy.

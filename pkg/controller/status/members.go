@@ -18,7 +18,7 @@ func (f facts) describeMembers(status *v1.DatabaseStatus) []wait {
 	state, primary := f.stored.Topology, f.primary()
 	status.Primary, status.ArchiveID = state.Primary.Pod, f.stored.ID
 	if primary != nil {
-		status.Version = printable(primary.Version)
+		status.Version = control.Printable(primary.Version)
 	}
 	var waits []wait
 	for _, instance := range f.instances {
@@ -39,7 +39,7 @@ func (f facts) describeMembers(status *v1.DatabaseStatus) []wait {
 			member.Role = v1.RoleReplica
 		}
 		if own, known := instance.Member(); known && primary != nil {
-			member.Lag = printable(string(primary.Followers[own.Key()]))
+			member.Lag = control.Printable(string(primary.Followers[own.Key()]))
 		}
 		status.Members, waits = append(status.Members, member), append(waits, why)
 	}
@@ -117,8 +117,10 @@ func (f facts) agentWait(instance control.Instance) wait {
 	case instance.Ahead(f.stored):
 		return waitFor("RecordBehind", "%s has seen revision %d of the record, which is at %d; if this lasts, see docs/troubleshooting.md", name, report.Stored, f.stored.Revision)
 	case known && name == state.Primary.Pod && !instance.Is(state.Primary) && len(state.Rules) > 0:
-		return stall("PrimaryVolumeLost", "%s no longer has the primary's volume, and will not start empty; bring back the volume of claim %s",
-			name, names.Claim(name))
+		return waitFor("PrimaryVolumeLost", "%s no longer has the primary's volume, and will not start in its place; "+
+			"if no failover follows, see docs/failover.md", name)
+	case report.VolumeFault != "":
+		return waitFor("InstanceFailing", "%s: %s", name, report.VolumeFault)
 	case instance.Refusal != "":
 		return waitFor("InstanceFailing", "%s did not take the record: %s", name, instance.Refusal)
 	case report.Duty == topology.Wait:
@@ -133,8 +135,10 @@ func (f facts) agentWait(instance control.Instance) wait {
 		return waitFor("Waiting", "waiting for %s to accept connections", name)
 	case report.Duty == topology.Follow && !report.Following:
 		return waitFor("Waiting", "waiting for %s to receive the primary's log", name)
+	case report.Duty != topology.Lead && report.Duty != topology.Follow || report.Epoch != state.Epoch:
+		return waitFor("Waiting", "waiting for %s to take up its role", name)
 	case instance.Pod.Labels[names.RoleLabel] == "":
-		return waitFor("Waiting", "waiting for %s to be labelled with its role", name)
+		return waitFor("Waiting", "waiting for %s to catch up and join its Service", name)
 	}
 	return wait{}
 }

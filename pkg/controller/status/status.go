@@ -27,7 +27,7 @@ type loop struct {
 // New returns the status loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "status", Workers: 4, Sync: loop{w}.sync,
+		Name: "status", Workers: 4, Delay: 200 * time.Millisecond, Sync: loop{w}.sync,
 		Sources: []control.Source{&w.Reports, &w.Outcomes, w.Databases, w.ConfigMaps, w.Services, w.Pods, w.Claims, w.StatefulSets},
 	}
 }
@@ -38,7 +38,7 @@ func (l loop) sync(ctx context.Context, db names.Database) (time.Duration, error
 		return 0, nil
 	}
 	warnings := &warnings{ctx: ctx, client: l.Host.CoreV1()}
-	facts := facts{object: object, outcome: outcome, warning: warnings.latest}
+	facts := facts{object: object, outcome: outcome, verdict: l.Verdict(db), warning: warnings.latest}
 	if stored, _ := l.Record(db); stored != nil && stored.Owner.UID == string(object.UID) && !stored.Retained {
 		facts.stored, facts.instances = stored, l.Instances(stored)
 		facts.statefulSet = l.StatefulSets.Get(db.Namespace, db.Name)

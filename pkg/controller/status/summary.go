@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +13,7 @@ import (
 	"github.com/ballast-db/ballast/internal/control"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/topology"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
@@ -22,6 +21,8 @@ import (
 type facts struct {
 	object  *v1.Database
 	outcome control.Outcome
+	// verdict is what a failover waits for.
+	verdict string
 	// stored is nil, and what follows it empty, while the Database has no record in force.
 	stored      *kube.Stored
 	instances   []control.Instance
@@ -34,23 +35,13 @@ type facts struct {
 type wait = control.Hindrance
 
 func waitFor(reason, format string, args ...any) wait {
-	return wait{Reason: reason, Message: printable(fmt.Sprintf(format, args...))}
+	return wait{Reason: reason, Message: control.Printable(fmt.Sprintf(format, args...))}
 }
 
 func stall(reason, format string, args ...any) wait {
 	w := waitFor(reason, format, args...)
 	w.Stalled = true
 	return w
-}
-
-// printable bounds text that came from an engine or an image, and keeps it from steering a terminal.
-func printable(text string) string {
-	return fmt.Sprintf("%.1000s", strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text))
 }
 
 func (f facts) status() v1.DatabaseStatus {
@@ -60,7 +51,7 @@ func (f facts) status() v1.DatabaseStatus {
 		Version: last.Version, ArchiveID: last.ArchiveID,
 	}
 	own := f.outcome.Hindrance
-	own.Message = printable(own.Message)
+	own.Message = control.Printable(own.Message)
 	waits := []wait{own}
 	unavailable := cmp.Or(own, waitFor("Waiting", "waiting for the record"))
 	if f.object.DeletionTimestamp != nil {
@@ -68,6 +59,9 @@ func (f facts) status() v1.DatabaseStatus {
 	} else if f.stored != nil {
 		members := f.describeMembers(&next)
 		unavailable = f.unavailable(members)
+		if f.verdict != "" {
+			waits = append(waits, waitFor("FailoverWaiting", "%s", f.verdict))
+		}
 		waits = append(waits, members...)
 		if !slices.ContainsFunc(waits, isSet) {
 			waits = append(waits, f.unfinished())
@@ -106,7 +100,7 @@ func join(waits []wait) wait {
 
 func (f facts) primary() *protocol.Report {
 	for _, instance := range f.instances {
-		if instance.Is(f.stored.Topology.Primary) && instance.Report.Serving {
+		if instance.Is(f.stored.Topology.Primary) && instance.Report.Serving && instance.Report.Duty == topology.Lead {
 			return instance.Report
 		}
 	}
@@ -121,6 +115,9 @@ func (f facts) unavailable(members []wait) wait {
 		return waitFor("NoPrimary", "waiting for every instance to start, so that a primary can be chosen")
 	}
 	primary := f.primary()
+	if state.Election != nil || primary == nil && f.verdict != "" {
+		return waitFor("FailoverWaiting", "%s", cmp.Or(f.verdict, "a new primary is being chosen"))
+	}
 	if primary == nil || !f.instances[ordinal].InService() {
 		return waitFor("PrimaryDown", "the primary does not serve: %s", members[ordinal].Message)
 	}
@@ -146,11 +143,43 @@ func (f facts) unavailable(members []wait) wait {
 // unfinished says what is left to do once every instance serves.
 func (f facts) unfinished() wait {
 	db, state := f.stored.Database, f.stored.Topology
-	if len(state.Rules) != 1 || len(state.Rule().Members) != len(f.instances)-1 {
+	inForce, quorum := f.stored.InForce, f.stored.InForce.Instances/2
+	if inForce.Durability == topology.Async {
+		quorum = 0
+	}
+	outdated := slices.IndexFunc(f.instances, func(i control.Instance) bool { return i.Outdated(f.stored) })
+	switch {
+	case len(f.instances) != inForce.Instances || f.statefulSet == nil || int(f.statefulSet.Status.Replicas) != inForce.Instances:
+		return waitFor("Scaling", "waiting until there are %d instances", inForce.Instances)
+	case len(state.Rules) != 1 || len(state.Rule().Members) != len(f.instances)-1 || state.Rule().Quorum != quorum:
 		return waitFor("Waiting", "waiting for every replica to count toward the quorum")
+	case !inForce.SamePods(f.stored.Pods) || outdated >= 0 && f.stored.Operation != nil:
+		return waitFor("Rolling", "the pods are being replaced one at a time; see kubectl get operations")
+	case outdated >= 0:
+		return stall("RollStopped", "%s does not have the spec's resources and pod settings yet, since their roll was stopped; "+
+			"ask for a restart, or change the spec", f.instances[outdated].Name)
 	}
 	if !control.Routes(f.stored, f.instances)[db.ReadService()].Holds(db, f.services[db.ReadService()]) {
 		return waitFor("Waiting", "waiting for Service %s to lead to the replicas", db.ReadService())
+	}
+	return wait{}
+}
+
+// unsafe says why a failover would not happen now, or might lose writes.
+func (f facts) unsafe(unavailable wait) wait {
+	if f.stored == nil || f.stored.Topology.Election != nil || f.stored.Topology.Epoch == 0 {
+		return waitFor(v1.ReasonNoFailover, "%s", unavailable.Message)
+	}
+	snapshot := control.Snapshot(f.stored, f.instances)
+	switch obstacle := snapshot.Obstacle(); {
+	case f.stored.HandsOff():
+		return waitFor(v1.ReasonNoFailover, "the Database is paused")
+	case snapshot.Restored:
+		return waitFor(v1.ReasonNoFailover, "the record was restored, and not every member has confirmed it")
+	case obstacle != "":
+		return waitFor(v1.ReasonNoFailover, "%s", obstacle)
+	case snapshot.Durability == topology.Async:
+		return waitFor(v1.ReasonAsync, "a replica would take over, but under durability Async it may lack acknowledged writes")
 	}
 	return wait{}
 }
@@ -182,6 +211,8 @@ func (f facts) setConditions(status *v1.DatabaseStatus, unready, unavailable wai
 	why := cmp.Or(unready, waitFor("Ready", "every instance serves"))
 	set(v1.ConditionReady, !isSet(unready), why)
 	set(v1.ConditionAvailable, !isSet(unavailable), cmp.Or(unavailable, waitFor("Available", "%s takes writes", status.Primary)))
+	unsafe := f.unsafe(unavailable)
+	set(v1.ConditionFailoverSafe, !isSet(unsafe), cmp.Or(unsafe, waitFor("FailoverSafe", "a replica would take over with every acknowledged write")))
 	// kstatus wants these two only while they hold.
 	for kind, holds := range map[string]bool{v1.ConditionReconciling: isSet(unready) && !unready.Stalled, v1.ConditionStalled: unready.Stalled} {
 		if holds {

@@ -10,16 +10,15 @@ import (
 
 // assign hands the record to every member that can be heard.
 func (l loop) assign(stored *kube.Stored, instances []control.Instance) error {
-	db, primary := stored.Database, stored.Topology.Primary
-	assignment := protocol.Assignment{Record: stored.Raw(), Domain: db.Host(db.MembersService())}
+	db := stored.Database
+	leader, _ := stored.Topology.Leader()
+	assignment := protocol.Assignment{Record: stored.Raw(), Domain: db.Host(db.MembersService()), After: stored.InForce.FailoverAfter}
+	if source := control.Find(instances, leader.Pod); source.Pod != nil {
+		assignment.PrimaryIP = source.Pod.Status.PodIP
+		assignment.PrimaryServes = source.Is(leader) && source.Report.Serving && source.Report.Epoch == stored.Topology.Epoch
+	}
 	if secrets := l.Keys(stored); secrets != nil {
 		assignment.Settings, assignment.Logins = settings(stored, secrets), []engine.Login{secrets.App()}
-	}
-	for _, instance := range instances {
-		if instance.Name == primary.Pod && instance.Pod != nil {
-			assignment.PrimaryIP = instance.Pod.Status.PodIP
-			assignment.PrimaryServes = instance.Is(primary) && instance.Report.Serving
-		}
 	}
 	for _, instance := range instances {
 		if member, known := instance.Member(); known {
@@ -37,7 +36,7 @@ func settings(stored *kube.Stored, secrets keys.Keys) *engine.Settings {
 		return engine.KeyPair{Certificate: string(secrets.Pair(name).Certificate), Key: string(secrets.Pair(name).Key)}
 	}
 	return &engine.Settings{
-		MemoryBytes: stored.InForce.Memory(), StorageBytes: stored.InForce.Size.Value(),
-		CA: stored.CA, Server: pair(keys.Server), Replication: pair(keys.Replication),
+		StorageBytes: stored.InForce.Size.Value(),
+		CA:           stored.CA, Server: pair(keys.Server), Replication: pair(keys.Replication),
 	}
 }

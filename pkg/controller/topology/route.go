@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,12 +15,14 @@ import (
 	"github.com/ballast-db/ballast/internal/control"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/protocol"
 	rules "github.com/ballast-db/ballast/internal/topology"
 )
 
 func (l loop) route(ctx context.Context, stored *kube.Stored, instances []control.Instance) error {
 	db := stored.Database
 	routes := control.Routes(stored, instances)
+	// The primary's goes first, since kube-proxy takes up to a second before it applies another change.
 	return errors.Join(l.move(ctx, stored, db.Name, routes[db.Name]), l.move(ctx, stored, db.ReadService(), routes[db.ReadService()]))
 }
 
@@ -46,29 +49,49 @@ func (l loop) move(ctx context.Context, stored *kube.Stored, name string, route 
 	return nil
 }
 
-// label gives pods their roles. A replica that cannot be heard keeps its own, since it may well be serving.
+// label takes roles away before it gives any, so that two pods are never labelled primary.
 func (l loop) label(ctx context.Context, stored *kube.Stored, instances []control.Instance) error {
+	primary := control.Find(instances, stored.Topology.Primary.Pod)
 	var errs []error
-	for _, instance := range instances {
-		if instance.Report == nil {
+	for _, instance := range append(slices.DeleteFunc(slices.Clone(instances), func(i control.Instance) bool { return i.Name == primary.Name }), primary) {
+		if instance.Pod == nil {
 			continue
 		}
-		var role *string
-		if duty := instance.Report.Duty; instance.Is(stored.Topology.Primary) {
-			role = new(names.RolePrimary)
-		} else if duty == rules.Copy || duty == rules.Follow {
-			role = new(names.RoleReplica)
-		}
-		if current, has := instance.Pod.Labels[names.RoleLabel]; role == nil && has || role != nil && *role != current {
+		if role := role(stored.Topology, instance, primary); role != instance.Pod.Labels[names.RoleLabel] {
 			errs = append(errs, l.setRole(ctx, instance.Pod, role))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (l loop) setRole(ctx context.Context, pod *corev1.Pod, role *string) error {
+// role puts a replica in the read Service while the primary sees it keep up. With no primary to ask, replicas stay
+// as they are, since they may well be serving.
+func role(state rules.State, instance, primary control.Instance) string {
+	current := instance.Pod.Labels[names.RoleLabel]
+	_, known := instance.Member()
+	switch {
+	case instance.Is(state.Primary) || instance.Name == primary.Name && !known && current == names.RolePrimary:
+		return names.RolePrimary
+	case current == names.RolePrimary || instance.Name == primary.Name || known && (instance.Report.Data != rules.Present || instance.Report.Closed):
+		return ""
+	case state.Election != nil || !primary.Is(state.Primary) || primary.Report.Epoch != state.Epoch:
+		return current
+	}
+	for _, member := range state.Members {
+		if lag, follows := primary.Report.Followers[member.Key()]; member.Pod == instance.Name && follows && lag != protocol.LagLarge {
+			return names.RoleReplica
+		}
+	}
+	return ""
+}
+
+func (l loop) setRole(ctx context.Context, pod *corev1.Pod, role string) error {
+	var value any // null removes the label.
+	if role != "" {
+		value = role
+	}
 	// With the UID, the patch fails on a successor of the same name.
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": pod.UID, "labels": map[string]*string{names.RoleLabel: role}}})
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": pod.UID, "labels": map[string]any{names.RoleLabel: value}}})
 	if err != nil {
 		return err
 	}

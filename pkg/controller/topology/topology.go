@@ -5,13 +5,11 @@ package topology
 import (
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/ballast-db/ballast/internal/control"
 	"github.com/ballast-db/ballast/internal/fleet"
@@ -23,12 +21,14 @@ import (
 
 type loop struct {
 	*control.World
+	// watches holds a *watch for each database.
+	watches *sync.Map
 }
 
 // New returns the topology loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "topology", Workers: 16, Sync: loop{w}.sync,
+		Name: "topology", Workers: 16, Sync: loop{w, &sync.Map{}}.sync,
 		Sources: []control.Source{w.ConfigMaps, w.Secrets, w.Services, w.Pods, w.Claims, &w.Reports},
 	}
 }
@@ -38,23 +38,50 @@ func (l loop) sync(ctx context.Context, db names.Database) (time.Duration, error
 	stored, _ := l.Record(db)
 	if stored == nil || stored.Retained {
 		l.Fleet.Connect(db, nil)
+		l.watches.Delete(db)
+		l.SetVerdict(db, "")
 		return 0, nil
 	}
 	l.Fleet.Connect(db, targets(stored, l.Instances(stored)))
 	instances := l.Instances(stored)
-	if slices.ContainsFunc(instances, func(i control.Instance) bool { return i.Ahead(stored) }) {
-		return 0, nil
+	known, _ := l.watches.LoadOrStore(db, &watch{})
+	timers := known.(*watch)
+	stored, err := l.decide(ctx, stored, instances, timers)
+	if err != nil || slices.ContainsFunc(instances, func(i control.Instance) bool { return i.Ahead(stored) }) {
+		return 0, err
 	}
-	for step := rules.Next(snapshot(stored, instances)); step.Action != rules.Rest; step = rules.Next(snapshot(stored, instances)) {
-		next := stored.Record
-		next.Topology = step.State
-		var err error
-		if stored, err = l.Swap(ctx, stored, next); err != nil {
-			return 0, err
+	err = l.assign(stored, instances)
+	if !stored.HandsOff() {
+		err = errors.Join(err, l.route(ctx, stored, instances), l.label(ctx, stored, instances))
+	}
+	return timers.again(time.Now()), err
+}
+
+// decide takes steps until the rules rest, and returns the record as it then is.
+func (l loop) decide(ctx context.Context, stored *kube.Stored, instances []control.Instance, timers *watch) (*kube.Stored, error) {
+	for !stored.HandsOff() {
+		now, next := time.Now(), stored.Record
+		snapshot := timers.complete(control.Snapshot(stored, instances), stored, instances, now)
+		var step rules.Step
+		if !snapshot.Restored || !snapshot.Proven() {
+			if step = rules.Next(snapshot); step.Action == rules.Rest {
+				l.SetVerdict(stored.Database, step.Reason)
+				break
+			}
+			next.Topology, next.Journal = step.State, journal(stored, snapshot, step, timers.silent, now)
 		}
-		l.Event(db, stored.Owner.UID, corev1.EventTypeNormal, string(step.Action), step.Reason)
+		next.Home = string(stored.ConfigMap.UID)
+		swapped, err := l.Swap(ctx, stored, next)
+		if err != nil {
+			return nil, err
+		}
+		stored = swapped
+		timers.took(step, snapshot, now)
+		if step.Action != rules.Rest {
+			l.Event(stored.Database, stored.Owner.UID, severity(step, snapshot), string(step.Action), step.Reason)
+		}
 	}
-	return 0, errors.Join(l.assign(stored, instances), l.route(ctx, stored, instances), l.label(ctx, stored, instances))
+	return stored, nil
 }
 
 func targets(stored *kube.Stored, instances []control.Instance) map[string]fleet.Target {
@@ -66,23 +93,4 @@ func targets(stored *kube.Stored, instances []control.Instance) map[string]fleet
 		}
 	}
 	return all
-}
-
-func snapshot(stored *kube.Stored, instances []control.Instance) rules.Snapshot {
-	s := rules.Snapshot{State: stored.Topology, Revision: stored.Revision, Instances: stored.InForce.Instances}
-	for _, instance := range instances {
-		member, known := instance.Member()
-		if !known {
-			continue
-		}
-		said := instance.Report
-		report := rules.Report{Member: member, Data: said.Data}
-		if said.Database == stored.ID {
-			report.Enforced, report.Followers, report.Settled = said.Enforced, slices.Collect(maps.Keys(said.Followers)), said.Settled
-		} else if said.Data != rules.Empty {
-			report.Data = rules.Unusable
-		}
-		s.Reports = append(s.Reports, report)
-	}
-	return s
 }

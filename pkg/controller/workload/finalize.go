@@ -59,7 +59,7 @@ func (p *pass) retire(ctx context.Context) (*kube.Stored, error) {
 		return stored, err
 	}
 	next := stored.Record
-	next.Retained = true
+	next.Retained, next.Operation = true, nil
 	return p.Swap(ctx, stored, next)
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,12 +17,12 @@ import (
 
 // podTemplate passes the restricted Pod Security level.
 func podTemplate(stored *kube.Stored) corev1.PodTemplateSpec {
-	db, inForce := stored.Database, stored.InForce
-	own, uid := db.Labels(names.ComponentMember), inForce.Engine.UID
-	pod := inForce.Pod.Spec.DeepCopy()
+	db, wanted := stored.Database, stored.Pods
+	own, uid := db.Labels(names.ComponentMember), wanted.Engine.UID
+	pod := wanted.Pod.Spec.DeepCopy()
 	spread(pod, &metav1.LabelSelector{MatchLabels: own})
 	pod.AutomountServiceAccountToken, pod.EnableServiceLinks = new(false), new(false)
-	pod.TerminationGracePeriodSeconds = new(int64(layout.StopSeconds + 10))
+	pod.TerminationGracePeriodSeconds = new(int64(layout.HandoverSeconds + layout.StopSeconds + 10))
 	pod.SecurityContext = &corev1.PodSecurityContext{
 		RunAsNonRoot: new(true), RunAsUser: &uid, RunAsGroup: &uid,
 		FSGroup: &uid, FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
@@ -40,9 +41,10 @@ func podTemplate(stored *kube.Stored) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels: kube.Merge(map[string]string{
-				"app.kubernetes.io/name": inForce.Engine.Name, "app.kubernetes.io/managed-by": "ballast",
-			}, inForce.Pod.Labels, own),
-			Annotations: kube.Merge(map[string]string{"kubectl.kubernetes.io/default-container": names.Container}, inForce.Pod.Annotations),
+				"app.kubernetes.io/name": wanted.Engine.Name, "app.kubernetes.io/managed-by": "ballast",
+			}, wanted.Pod.Labels, own),
+			Annotations: kube.Merge(map[string]string{"kubectl.kubernetes.io/default-container": names.Container}, wanted.Pod.Annotations,
+				map[string]string{names.TemplateAnnotation: stored.Template.Digest, names.RestartAnnotation: stored.Template.Restart}),
 		},
 		Spec: *pod,
 	}
@@ -73,7 +75,7 @@ func spread(pod *corev1.PodSpec, members *metav1.LabelSelector) {
 // container gives both containers the same resources, which costs nothing and satisfies quotas and QoS classes.
 func container(stored *kube.Stored, name, image string) corev1.Container {
 	return corev1.Container{
-		Name: name, Image: image, Resources: stored.InForce.Resources,
+		Name: name, Image: image, Resources: stored.Pods.Resources,
 		SecurityContext: &corev1.SecurityContext{
 			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -83,15 +85,18 @@ func container(stored *kube.Stored, name, image string) corev1.Container {
 
 func installContainer(stored *kube.Stored) corev1.Container {
 	c := container(stored, "install-agent", stored.Images.Agent)
-	c.Args = []string{"install", stored.InForce.Engine.User}
+	c.Args = []string{"install", stored.Pods.Engine.User}
 	c.VolumeMounts = []corev1.VolumeMount{{Name: "bin", MountPath: layout.Bin}}
 	return c
 }
 
 func databaseContainer(stored *kube.Stored) corev1.Container {
-	engine := stored.InForce.Engine
+	engine := stored.Pods.Engine
 	c := container(stored, names.Container, stored.Images.Engine)
-	c.Command = []string{path.Join(layout.Bin, layout.Agent), "run", "--engine", engine.Name, "--series", stored.InForce.Series}
+	c.Command = []string{
+		path.Join(layout.Bin, layout.Agent), "run", "--engine", engine.Name, "--series", stored.Pods.Series,
+		"--memory", strconv.FormatInt(stored.Pods.Memory(), 10),
+	}
 	for _, name := range slices.Sorted(maps.Keys(engine.Env)) {
 		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: engine.Env[name]})
 	}

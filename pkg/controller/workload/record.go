@@ -13,6 +13,7 @@ import (
 
 	"github.com/ballast-db/ballast/internal/catalog"
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/keys"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
@@ -47,10 +48,20 @@ func (p *pass) ensureRecord(ctx context.Context) (*kube.Stored, keys.Keys, error
 		return p.firstRecord(ctx)
 	}
 	next := stored.Record
+	if next.Paused = input.Yes(p.object.Annotations[names.PausedAnnotation]); next.Paused != stored.Paused {
+		if stored, err = p.Swap(ctx, stored, next); err != nil {
+			return nil, nil, fmt.Errorf("updating the record: %w", err)
+		}
+	}
+	if stored.HandsOff() {
+		return nil, nil, control.Hindrance{Reason: "Paused", Message: "Ballast keeps its hands off, failover included, while the Database " +
+			"or its record has the annotation " + names.PausedAnnotation}
+	}
 	if stored.Owner.UID != p.owner.UID || stored.Retained {
 		if next.Images, err = p.pickUp(ctx, stored); err != nil {
 			return nil, nil, err
 		}
+		next.Operation, next.RestartSeen = nil, p.object.Annotations[names.RestartAnnotation]
 	}
 	secrets, err := p.ensureKeys(ctx, stored)
 	if err != nil {
@@ -62,6 +73,10 @@ func (p *pass) ensureRecord(ctx context.Context) (*kube.Stored, keys.Keys, error
 			return nil, nil, err
 		}
 		next.Owner = p.owner
+	}
+	if stored.Retained {
+		// No pod runs, so there is nothing to roll.
+		next.Template = spec.Resolve(&p.object.Spec).Template(next.Spec, "")
 	}
 	next.Retained, next.CA, next.Keys = false, secrets.Trust(stored.CA), secrets.Digest()
 	labelled := labels.SelectorFromSet(p.db.Labels(names.ComponentRecord)).Matches(labels.Set(stored.ConfigMap.Labels))
@@ -164,6 +179,7 @@ func (p *pass) firstRecord(ctx context.Context) (*kube.Stored, keys.Keys, error)
 	}
 	stored, err := kube.Create(ctx, p.Host.CoreV1(), p.db, record.Record{
 		ID: strings.ToLower(rand.Text()), Owner: p.owner, Spec: typed, Images: images, CA: secrets.Trust(""), Keys: secrets.Digest(),
+		Template: wanted.Template(typed, ""), RestartSeen: p.object.Annotations[names.RestartAnnotation],
 	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("creating the record: %w", err)

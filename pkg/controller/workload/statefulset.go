@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,13 +32,17 @@ func (p *pass) statefulSets() children[*appsv1.StatefulSet] {
 }
 
 func (p *pass) ensureStatefulSet(ctx context.Context, stored *kube.Stored) error {
-	inForce := stored.InForce
-	source, err := json.Marshal([]any{stored.Images, inForce.Instances, stored.Typed.Resources, stored.Typed.Pod})
+	source, err := json.Marshal([]any{stored.Images, stored.Replicas(), stored.Template.Digest, stored.Template.Restart})
 	if err != nil {
 		return err
 	}
+	digest := fmt.Sprintf("/%.8x", sha256.Sum256(source))
+	// The other loops change these too, as they roll and scale.
+	if live := p.StatefulSets.Get(p.db.Namespace, p.db.Name); live != nil && !strings.HasSuffix(live.Annotations[checked], digest) {
+		p.expected = true
+	}
 	return p.statefulSets().ensure(ctx, p.db.Name, func(set *appsv1.StatefulSet) {
-		stamp := fmt.Sprintf("%d/%.8x", max(set.Generation, 1), sha256.Sum256(source))
+		stamp := fmt.Sprint(max(set.Generation, 1), digest)
 		if set.Annotations[checked] == stamp {
 			return
 		}
@@ -47,7 +52,7 @@ func (p *pass) ensureStatefulSet(ctx context.Context, stored *kube.Stored) error
 			claims = []corev1.PersistentVolumeClaim{claimTemplate(stored)}
 		}
 		set.Spec = appsv1.StatefulSetSpec{
-			Replicas:             new(int32(inForce.Instances)), //nolint:gosec // It is at most 9.
+			Replicas:             new(int32(stored.Replicas())), //nolint:gosec // It is at most 9.
 			ServiceName:          p.db.MembersService(),
 			Selector:             p.memberSelector(),
 			PodManagementPolicy:  appsv1.ParallelPodManagement,
@@ -89,6 +94,10 @@ func (p *pass) budgets() children[*policyv1.PodDisruptionBudget] {
 // ensureBudget selects members whatever their role, so that the budget holds while roles change.
 func (p *pass) ensureBudget(ctx context.Context) error {
 	return p.budgets().ensure(ctx, p.db.Name, func(budget *policyv1.PodDisruptionBudget) {
-		budget.Spec = policyv1.PodDisruptionBudgetSpec{Selector: p.memberSelector(), MaxUnavailable: new(intstr.FromInt32(1))}
+		budget.Spec = policyv1.PodDisruptionBudgetSpec{
+			Selector: p.memberSelector(), MaxUnavailable: new(intstr.FromInt32(1)),
+			// A pod that serves nobody must not hold up a drain.
+			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+		}
 	})
 }

@@ -22,8 +22,22 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &ballastv1.DatabaseSpecApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("DatabaseStatus"):
 		return &ballastv1.DatabaseStatusApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("DrillResult"):
+		return &ballastv1.DrillResultApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("Failover"):
+		return &ballastv1.FailoverApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("MemberStatus"):
 		return &ballastv1.MemberStatusApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("Operation"):
+		return &ballastv1.OperationApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("OperationResult"):
+		return &ballastv1.OperationResultApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("OperationSpec"):
+		return &ballastv1.OperationSpecApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("OperationStatus"):
+		return &ballastv1.OperationStatusApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("OperationStep"):
+		return &ballastv1.OperationStepApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("Pod"):
 		return &ballastv1.PodApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("Resources"):

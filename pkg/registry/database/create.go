@@ -52,12 +52,8 @@ func (a admitter) beginCreate(ctx context.Context, object runtime.Object, _ *met
 
 	errs := validation.ValidateDatabase(db)
 	errs = spec.AddFaults(errs, around.check(meant)...)
-	podErrs, err := a.checkPod(ctx, db.Namespace, meant.Pod, spec.Pod{}, errs)
-	if err != nil {
+	if err := a.refuse(ctx, db, spec.Pod{}, errs); err != nil {
 		return nil, err
-	}
-	if errs = append(errs, podErrs...); len(errs) > 0 {
-		return nil, apierrors.NewInvalid(v1.SchemeGroupVersion.WithKind("Database").GroupKind(), db.Name, errs)
 	}
 	if around.earlier != nil {
 		warning.AddWarning(ctx, "", around.earlier.PickUpWarning())

@@ -11,12 +11,39 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
 
 	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
 )
+
+// beginUpdate is beginCreate's counterpart, for an edit of spec.pod.
+func (a admitter) beginUpdate(ctx context.Context, object, oldObject runtime.Object, _ *metav1.UpdateOptions) (registry.FinishFunc, error) {
+	db, old := object.(*ballast.Database), oldObject.(*ballast.Database)
+	if !equality.Semantic.DeepEqual(db.Spec.Pod, old.Spec.Pod) {
+		inherit(&db.Spec, &old.Spec)
+		errs := validation.ValidateDatabaseUpdate(db, old)
+		if err := a.refuse(ctx, db, meaning(old).Pod, errs); err != nil {
+			return nil, err
+		}
+	}
+	return func(context.Context, bool) {}, nil
+}
+
+// refuse adds the faults of spec.pod to those that are known, and makes one error of them, if there are any.
+func (a admitter) refuse(ctx context.Context, db *ballast.Database, last spec.Pod, known field.ErrorList) error {
+	more, err := a.checkPod(ctx, db.Namespace, meaning(db).Pod, last, known)
+	if all := slices.Concat(known, more); err == nil && len(all) > 0 {
+		return apierrors.NewInvalid(v1.SchemeGroupVersion.WithKind("Database").GroupKind(), db.Name, all)
+	}
+	return err
+}
 
 // checkPod asks the host about what next has and last had not. known are the faults found so far.
 func (a admitter) checkPod(ctx context.Context, namespace string, next, last spec.Pod, known field.ErrorList) (field.ErrorList, error) {

@@ -2,10 +2,9 @@
 package database
 
 import (
-	"context"
 	"fmt"
+	"maps"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,14 +13,14 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/names"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/ballast-db/ballast/internal/serving"
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/registry/operation"
 )
 
-// Storage returns the storage of databases and its subresources, by path.
+// Storage returns the storage of databases, its subresources and the operations that they make, by path.
 func Storage(deps serving.Dependencies) (map[string]rest.Storage, error) {
 	main := strategy{ObjectTyper: deps.Scheme, NameGenerator: names.SimpleNameGenerator}
 	store := &registry.Store{
@@ -33,6 +32,7 @@ func Storage(deps serving.Dependencies) (map[string]rest.Storage, error) {
 			return storage.SelectionPredicate{Label: label, Field: field, GetAttrs: attributes}
 		},
 		BeginCreate:         admitter{deps}.beginCreate,
+		BeginUpdate:         admitter{deps}.beginUpdate,
 		CreateStrategy:      main,
 		UpdateStrategy:      main,
 		DeleteStrategy:      main,
@@ -45,12 +45,14 @@ func Storage(deps serving.Dependencies) (map[string]rest.Storage, error) {
 	if err := deps.Scheme.AddFieldLabelConversionFunc(v1.SchemeGroupVersion.WithKind("Database"), selectable); err != nil {
 		return nil, err
 	}
-	status := *store
-	status.UpdateStrategy, status.ResetFieldsStrategy = statusStrategy{main}, statusStrategy{main}
-	return map[string]rest.Storage{
+	all := map[string]rest.Storage{
 		"databases":        &databaseREST{Store: store, host: deps.Host},
-		"databases/status": &statusREST{store: &status},
-	}, nil
+		"databases/status": serving.Status(store, statusStrategy{main}),
+		"databases/scale":  &scaleREST{store: store},
+	}
+	operations, err := operation.Storage(deps, store)
+	maps.Copy(all, operations)
+	return all, err
 }
 
 func selectableFields(db *ballast.Database) fields.Set {
@@ -67,38 +69,4 @@ func selectable(label, value string) (string, string, error) {
 		return "", "", fmt.Errorf("cannot select by %q; use metadata.name, metadata.namespace, spec.engine or status.phase", label)
 	}
 	return label, value, nil
-}
-
-type statusREST struct {
-	store *registry.Store
-}
-
-var (
-	_ rest.Storage             = (*statusREST)(nil)
-	_ rest.Patcher             = (*statusREST)(nil)
-	_ rest.ResetFieldsStrategy = (*statusREST)(nil)
-	_ rest.TableConvertor      = (*statusREST)(nil)
-)
-
-func (r *statusREST) New() runtime.Object { return r.store.New() }
-
-// Destroy leaves the shared store to the main resource.
-func (r *statusREST) Destroy() {}
-
-func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
-	return r.store.Get(ctx, name, options)
-}
-
-func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
-	onUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
-) (runtime.Object, bool, error) {
-	return r.store.Update(ctx, name, info, onCreate, onUpdate, false, options)
-}
-
-func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return r.store.GetResetFields()
-}
-
-func (r *statusREST) ConvertToTable(ctx context.Context, object, options runtime.Object) (*metav1.Table, error) {
-	return r.store.ConvertToTable(ctx, object, options)
 }

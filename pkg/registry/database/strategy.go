@@ -13,6 +13,7 @@ import (
 
 	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/serving"
 	"github.com/ballast-db/ballast/internal/spec"
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
@@ -30,13 +31,7 @@ func (strategy) AllowUnconditionalUpdate(context.Context) bool { return true }
 func (strategy) Canonicalize(runtime.Object)                   {}
 
 func (strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return resetFields("status")
-}
-
-func resetFields(name string) map[fieldpath.APIVersion]*fieldpath.Set {
-	return map[fieldpath.APIVersion]*fieldpath.Set{
-		fieldpath.APIVersion(v1.SchemeGroupVersion.String()): fieldpath.NewSet(fieldpath.MakePathOrDie(name)),
-	}
+	return serving.ResetFields("status")
 }
 
 // PrepareForCreate sets a status that is not ready, because kstatus takes an empty one for healthy.
@@ -114,7 +109,7 @@ type statusStrategy struct {
 }
 
 func (statusStrategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
-	return resetFields("spec")
+	return serving.ResetFields("spec")
 }
 
 func (statusStrategy) PrepareForUpdate(_ context.Context, object, oldObject runtime.Object) {

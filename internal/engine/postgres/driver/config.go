@@ -31,22 +31,26 @@ const (
 // digestSetting shows which files the server has read.
 const digestSetting = "ballast.config"
 
-// The first line that matches decides.
-const hba = `
-local   all         ` + postgres.Superuser + ` peer
-hostssl replication ` + engine.ReplicationUser + ` all cert
-host    all         ` + postgres.Superuser + `,` + engine.ReplicationUser + ` all reject
-hostssl all         all all scram-sha-256
-host    all         all all reject
-`
+// hba lists who may connect. The first line that matches decides.
+func hba(closed bool) string {
+	lines := []string{
+		"local all " + postgres.Superuser + " peer",
+		"hostssl replication,postgres " + engine.ReplicationUser + " all cert",
+		"host all " + postgres.Superuser + "," + engine.ReplicationUser + " all reject",
+	}
+	if !closed {
+		lines = append(lines, "hostssl all all all scram-sha-256")
+	}
+	return strings.Join(append(lines, "host all all all reject\n"), "\n")
+}
 
-func (d *Driver) file(name string) string { return filepath.Join(d.paths.Run, name) }
+func (d *Driver) file(name string) string { return filepath.Join(d.container.Run, name) }
 
 // writeFiles writes all that the server reads, and returns the value of digestSetting in it.
 func (d *Driver) writeFiles(config engine.Config) (string, error) {
 	settings := d.settings(config)
 	files := map[string]string{
-		configFile: render(settings), hbaFile: hba, identFile: "", caFile: config.CA,
+		configFile: render(settings), hbaFile: hba(config.Closed), identFile: "", caFile: config.CA,
 		serverCert: config.Server.Certificate, serverKey: config.Server.Key,
 		replicationCert: config.Replication.Certificate, replicationKey: config.Replication.Key,
 	}
@@ -74,7 +78,7 @@ func (d *Driver) settings(config engine.Config) map[string]string {
 	settings := map[string]string{ //nolint:gosec // password_encryption is no password.
 		"listen_addresses":        "*",
 		"port":                    strconv.Itoa(postgres.Port),
-		"unix_socket_directories": d.paths.Run,
+		"unix_socket_directories": d.container.Run,
 		"hba_file":                d.file(hbaFile),
 		"ident_file":              d.file(identFile),
 
@@ -93,8 +97,8 @@ func (d *Driver) settings(config engine.Config) map[string]string {
 		"max_replication_slots": "32",
 
 		"synchronous_commit":          "on",
-		"synchronous_standby_names":   standbyNames(config.Rule),
-		"wal_retrieve_retry_interval": "200ms",
+		"synchronous_standby_names":   standbyNames(config.Rule, config.Epoch),
+		"wal_retrieve_retry_interval": "500ms",
 		// A waiting commit is looked at again only when a replica reports, even after the rule has changed.
 		"wal_receiver_status_interval": "1s",
 		"wal_sender_timeout":           "15s",
@@ -109,9 +113,14 @@ func (d *Driver) settings(config engine.Config) map[string]string {
 		"log_line_prefix":            "%m [%p] %q%u@%d ",
 		"default_text_search_config": "pg_catalog.english",
 	}
-	maps.Copy(settings, sizes(config.MemoryBytes, config.StorageBytes))
+	maps.Copy(settings, sizes(d.container.MemoryBytes, config.StorageBytes))
+	if config.Electing {
+		settings["wal_retrieve_retry_interval"] = "25ms"
+		// A long query must not hold up the replay of the last of the log.
+		settings["max_standby_streaming_delay"], settings["max_standby_archive_delay"] = "0", "0"
+	}
 	if config.Upstream != nil {
-		settings["primary_conninfo"] = d.conninfo(config.Upstream, standbyName(config.Self))
+		settings["primary_conninfo"] = d.conninfo(config.Upstream, standbyName(config.Self, config.Epoch))
 		settings["primary_slot_name"] = slotName(config.Self)
 	}
 	return settings
@@ -126,15 +135,24 @@ func sizes(memory, storage int64) map[string]string {
 		"effective_cache_size": megabytes(memory/4*3, 16*mib, 4096*gib),
 		"maintenance_work_mem": megabytes(memory/16, 8*mib, 2*gib),
 		// A quarter of the memory, shared among the 100 connections.
-		"work_mem":               megabytes(memory/400, 2*mib, 256*mib),
-		"min_wal_size":           "32MB",
-		"max_wal_size":           megabytes(storage/8, 32*mib, 16*gib),
+		"work_mem":     megabytes(memory/400, 2*mib, 256*mib),
+		"min_wal_size": "32MB",
+		"max_wal_size": megabytes(storage/8, 32*mib, 16*gib),
+		// For replicas that are behind the one that is promoted, and for pg_rewind.
+		"wal_keep_size":          megabytes(storage/16, 32*mib, 4*gib),
 		"max_slot_wal_keep_size": megabytes(storage/4, 64*mib, 1024*gib),
 	}
 }
 
-// standbyName holds the member's key, so that another volume in the same pod acknowledges nothing in its name.
-func standbyName(member topology.Member) string { return member.Pod + "/" + member.Key() }
+// standbyName holds the member's key and the epoch, so that neither another volume in the same pod nor a member
+// that means to follow a later primary acknowledges anything. PostgreSQL keeps only 63 bytes of it.
+func standbyName(member topology.Member, epoch int64) string {
+	return fmt.Sprintf("%s/%s/%d", member.Pod[max(0, len(member.Pod)-30):], member.Key(), epoch)
+}
+
+func standbys(members []topology.Member, epoch int64) []string {
+	return each(members, func(member topology.Member) string { return standbyName(member, epoch) })
+}
 
 const slotPrefix = "ballast_"
 
@@ -149,18 +167,18 @@ func each(members []topology.Member, name func(topology.Member) string) []string
 }
 
 // standbyNames renders a rule. With none it names a standby that cannot exist, so that commits wait.
-func standbyNames(rule *topology.Rule) string {
+func standbyNames(rule *topology.Rule, epoch int64) string {
 	switch {
-	case rule == nil:
-		return `ANY 1 ("none")`
-	case rule.Quorum == 0:
+	case rule != nil && rule.Quorum == 0:
 		return ""
+	case rule == nil || len(rule.Members) == 0:
+		return `ANY 1 ("none")`
 	}
-	return fmt.Sprintf(`ANY %d ("%s")`, rule.Quorum, strings.Join(each(rule.Members, standbyName), `", "`))
+	return fmt.Sprintf(`ANY %d ("%s")`, rule.Quorum, strings.Join(standbys(rule.Members, epoch), `", "`))
 }
 
-// conninfo tries the primary's last known address and then its name. target_session_attrs passes over a replica
-// that has since been given that address.
+// conninfo tries the primary's last known address and then its name. It takes a standby too, so that replicas are
+// connected to a candidate by the time that it is promoted.
 func (d *Driver) conninfo(upstream *engine.Upstream, application string) string {
 	hosts, addresses := upstream.Host, ""
 	if upstream.IP != "" {
@@ -169,7 +187,7 @@ func (d *Driver) conninfo(upstream *engine.Upstream, application string) string 
 	quote := strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 	var pairs []string
 	for _, pair := range [][2]string{
-		{"host", hosts}, {"hostaddr", addresses}, {"port", strconv.Itoa(postgres.Port)}, {"target_session_attrs", "primary"},
+		{"host", hosts}, {"hostaddr", addresses}, {"port", strconv.Itoa(postgres.Port)},
 		{"user", engine.ReplicationUser}, {"application_name", application},
 		{"sslmode", "verify-full"}, {"sslrootcert", d.file(caFile)}, {"sslcert", d.file(replicationCert)}, {"sslkey", d.file(replicationKey)},
 		{"gssencmode", "disable"}, {"connect_timeout", "2"},

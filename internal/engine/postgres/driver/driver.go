@@ -26,22 +26,33 @@ const pollInterval = 10 * time.Millisecond
 // Driver implements engine.Driver.
 type Driver struct {
 	series    string
-	paths     engine.Paths
+	container engine.Container
 	processes *process.Supervisor
 
-	postmaster *process.Child
-	conn       *pgx.Conn
+	// running is zero while no postmaster runs.
+	running
+}
+
+// running is what is known of one postmaster.
+type running struct {
+	postmaster         *process.Child
+	conn               *pgx.Conn
+	standby, promoting bool
 	// config is what the postmaster enforces.
 	config engine.Config
 	// barrier is where the log ended when config.Rule came into force.
 	barrier string
+	// receiver is the process that was last seen to receive the log.
+	receiver int
+	// replies holds each sender's last reply, and when that was first seen.
+	replies map[int]reply
 }
 
 var _ engine.Driver = (*Driver)(nil)
 
 // New returns a driver for one major version.
-func New(series string, paths engine.Paths, processes *process.Supervisor) *Driver {
-	return &Driver{series: series, paths: paths, processes: processes}
+func New(series string, container engine.Container, processes *process.Supervisor) *Driver {
+	return &Driver{series: series, container: container, processes: processes}
 }
 
 // pgdata is named after the major version, so that an upgrade can keep two side by side.
@@ -91,19 +102,19 @@ func (d *Driver) Version(ctx context.Context) (string, error) {
 }
 
 func (d *Driver) start(standby bool) error {
-	pgdata := d.pgdata(d.paths.Data)
+	pgdata := d.pgdata(d.container.Data)
 	// The kubelet opens a volume to its group, which PostgreSQL refuses.
 	if err := os.Chmod(pgdata, 0o700); err != nil { //nolint:gosec // It is a directory.
 		return fmt.Errorf("the volume holds no data of PostgreSQL %s: %w", d.series, err)
 	}
-	// In a new container the old process id can be anybody's. The agent's lock on the volume does this file's job.
-	for _, stale := range []string{filepath.Join(pgdata, "postmaster.pid"), d.socketLock()} {
-		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+	if err := d.removeStale(); err != nil {
+		return err
 	}
-	if standby {
-		if err := os.WriteFile(filepath.Join(pgdata, "standby.signal"), nil, 0o600); err != nil {
+	if err := d.timelines().dropUnused(); err != nil {
+		return err
+	}
+	if d.standby = standby; standby {
+		if err := os.WriteFile(d.standbySignal(), nil, 0o600); err != nil {
 			return err
 		}
 	}
@@ -113,6 +124,21 @@ func (d *Driver) start(standby bool) error {
 	}
 	d.postmaster, err = d.processes.Start(os.Stderr, environment(), server, "-D", pgdata, "-c", "config_file="+d.file(configFile))
 	return err
+}
+
+// removeStale removes lock files, and more. In a new container the process id in them can be anybody's, and the
+// agent's lock on the volume does their job.
+func (d *Driver) removeStale(more ...string) error {
+	for _, stale := range append(more, filepath.Join(d.pgdata(d.container.Data), "postmaster.pid"), d.socketLock()) {
+		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Driver) standbySignal() string {
+	return filepath.Join(d.pgdata(d.container.Data), "standby.signal")
 }
 
 // Exited implements engine.Driver.
@@ -125,8 +151,10 @@ func (d *Driver) Exited() <-chan struct{} {
 
 // Stop asks for a fast shutdown, which ends sessions, checkpoints, and sends the replicas the last of the log.
 func (d *Driver) Stop(ctx context.Context) {
+	if ctx.Err() == nil {
+		d.postmaster.Signal(syscall.SIGINT)
+	}
 	d.disconnect()
-	d.postmaster.Signal(syscall.SIGINT)
 	select {
 	case <-d.postmaster.Done():
 	case <-ctx.Done():
@@ -135,17 +163,17 @@ func (d *Driver) Stop(ctx context.Context) {
 	}
 	// Backends outlive a killed postmaster, and would keep the next one from starting.
 	for {
-		if killed, _ := d.processes.KillOrphans(d.pgdata(d.paths.Data)); killed == 0 {
+		if killed, _ := d.processes.KillOrphans(d.pgdata(d.container.Data)); killed == 0 {
 			break
 		}
 		time.Sleep(pollInterval)
 	}
-	d.postmaster, d.barrier = nil, ""
+	d.running = running{}
 }
 
 // poll repeats try until it succeeds, the postmaster ends or ctx is done.
 func (d *Driver) poll(ctx context.Context, try func() error) error {
-	for pause := pollInterval; ; pause = min(pause+pollInterval/2, 25*pollInterval) {
+	for pause := pollInterval; ; pause = min(pause+pollInterval/5, 25*pollInterval) {
 		err := try()
 		if err == nil {
 			return nil

@@ -25,7 +25,7 @@ func (d *Driver) Grant(ctx context.Context, logins []engine.Login) error {
 }
 
 func (d *Driver) grant(ctx context.Context, login engine.Login) error {
-	if err := d.ensureRole(ctx, login.Username, "LOGIN"); err != nil {
+	if err := d.ensureRole(ctx, login.Username); err != nil {
 		return err
 	}
 	verifier, err := scramVerifier(login.Password, []byte(rand.Text()))
@@ -43,12 +43,12 @@ func (d *Driver) grant(ctx context.Context, login engine.Login) error {
 	return d.execFormatted(ctx, "CREATE DATABASE %I OWNER %I TEMPLATE template0", login.Database, login.Username)
 }
 
-func (d *Driver) ensureRole(ctx context.Context, name, options string) error {
+func (d *Driver) ensureRole(ctx context.Context, name string) error {
 	exists, err := value[bool](ctx, d, "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1)", name)
 	if err != nil || exists {
 		return err
 	}
-	return d.execFormatted(ctx, "CREATE ROLE %I "+options, name)
+	return d.execFormatted(ctx, "CREATE ROLE %I LOGIN", name)
 }
 
 // scramVerifier hashes a password as RFC 5802 has it, so that the server never sees the password itself.

@@ -6,82 +6,128 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/ballast-db/ballast/internal/engine"
-	"github.com/ballast-db/ballast/internal/topology"
 )
 
 // Run implements engine.Driver.
 func (d *Driver) Run(ctx context.Context, config engine.Config) error {
+	follows := config.Upstream != nil
+	if follows {
+		d.demote(ctx, false)
+	}
+	if err := d.configure(ctx, config, follows); err != nil {
+		return err
+	}
+	if !follows {
+		return d.lead(ctx, config)
+	}
+	d.config = config
+	return d.keepSlots(ctx, nil)
+}
+
+// configure starts the server if need be, and returns once it has read the files for config. It asks over a new
+// connection, which the postmaster takes only after it has passed the signal on to every process.
+func (d *Driver) configure(ctx context.Context, config engine.Config, standby bool) error {
 	digest, err := d.writeFiles(config)
 	if err != nil {
 		return err
 	}
 	if d.postmaster == nil {
-		if err := d.start(config.Upstream != nil); err != nil {
+		if err := d.start(standby); err != nil {
 			return err
 		}
 	}
-	if err := d.poll(ctx, func() error { return d.load(ctx, digest) }); err != nil {
+	return d.poll(ctx, func() error {
+		loaded, err := value[string](ctx, d, "SELECT current_setting($1)", digestSetting)
+		if err != nil || loaded == digest {
+			return err
+		}
+		d.postmaster.Signal(syscall.SIGHUP)
+		d.disconnect()
+		if loaded, err = value[string](ctx, d, "SELECT current_setting($1)", digestSetting); err == nil && loaded != digest {
+			d.disconnect()
+			err = errors.New("PostgreSQL has not read its new configuration; the pod's log says why")
+		}
 		return err
-	}
-	if config.Upstream == nil {
-		if err := d.lead(ctx, config); err != nil {
-			return err
-		}
-	}
-	d.config = config
-	return nil
+	})
 }
 
-// load succeeds once the server has read the files with this digest, and asks it to otherwise.
-func (d *Driver) load(ctx context.Context, digest string) error {
-	loaded, err := value[string](ctx, d, "SELECT current_setting($1)", digestSetting)
-	if err != nil || loaded == digest {
-		return err
-	}
-	d.postmaster.Signal(syscall.SIGHUP)
-	return errors.New("PostgreSQL has not read its new configuration; the pod's log says why")
-}
+// setup is what members need of a primary: pg_rewind's functions, and a table for drills.
+const setup = `
+CREATE ROLE ` + engine.ReplicationUser + ` LOGIN REPLICATION;
+GRANT EXECUTE ON FUNCTION pg_ls_dir(text, boolean, boolean), pg_stat_file(text, boolean),
+	pg_read_binary_file(text), pg_read_binary_file(text, bigint, bigint, boolean) TO ` + engine.ReplicationUser + `;
+CREATE SCHEMA ballast AUTHORIZATION ` + engine.ReplicationUser + ` CREATE TABLE drill (id text, number int)`
 
 func (d *Driver) lead(ctx context.Context, config engine.Config) error {
-	if err := d.enforce(ctx, config.Rule); err != nil {
+	if d.standby {
+		return errors.New("the record names this member as the primary, but it was never promoted")
+	}
+	if err := d.enforce(ctx, config); err != nil {
 		return err
 	}
-	if err := d.ensureRole(ctx, engine.ReplicationUser, "LOGIN REPLICATION"); err != nil {
+	d.config = config
+	done, err := value[bool](ctx, d, "SELECT to_regclass('ballast.drill') IS NOT NULL")
+	if err == nil && !done {
+		err = d.exec(ctx, setup)
+	}
+	if err == nil && config.Closed {
+		// A session that is ended while its commit waits gets no answer, so this acknowledges nothing.
+		err = d.exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND client_addr IS NOT NULL")
+	}
+	if err != nil {
 		return err
 	}
 	return d.keepSlots(ctx, each(config.Followers, slotName))
 }
 
-// enforce returns once only the rule's members can release a commit, and notes where the log then ends.
-func (d *Driver) enforce(ctx context.Context, rule *topology.Rule) error {
+// enforce returns once commits are released only as the rule says, and notes where the log then ends.
+func (d *Driver) enforce(ctx context.Context, config engine.Config) error {
+	rule, last := config.Rule, d.config.Rule
 	inForce, err := value[string](ctx, d, "SHOW synchronous_standby_names")
 	if err != nil {
 		return err
 	}
-	if inForce != standbyNames(rule) {
+	if inForce != standbyNames(rule, config.Epoch) {
 		return errors.New("ALTER SYSTEM overrides synchronous_standby_names, which Ballast must control; run ALTER SYSTEM RESET on it")
 	}
-	if rule == nil || d.barrier != "" && rule.Equal(d.config.Rule) {
+	if d.barrier != "" && rule.Equal(last) {
 		return nil
 	}
-	// Each sender reads the configuration in its own time, and counts until it has.
-	err = d.poll(ctx, func() error {
-		counted, err := value[bool](ctx, d,
-			"SELECT EXISTS (SELECT FROM pg_stat_replication WHERE sync_priority > 0 AND application_name <> ALL ($1))",
-			each(rule.Members, standbyName))
-		if counted {
+	if rule != nil {
+		if err := d.awaitSenders(ctx, config); err != nil {
+			return err
+		}
+	}
+	d.barrier, err = value[string](ctx, d, "SELECT pg_current_wal_flush_lsn()::text")
+	return err
+}
+
+// awaitSenders deals with the processes that each read the configuration in their own time.
+func (d *Driver) awaitSenders(ctx context.Context, config engine.Config) error {
+	switch last := d.config.Rule; {
+	case last == nil || last.Quorum >= config.Rule.Quorum:
+	case last.Quorum == 0:
+		// Commits do not wait at all until the checkpointer has seen that there is a rule.
+		if err := d.exec(ctx, "CHECKPOINT"); err != nil {
+			return err
+		}
+	default:
+		// Nothing shows which quorum a sender goes by. New ones go by the new.
+		if err := d.exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_replication WHERE sync_priority > 0"); err != nil {
+			return err
+		}
+	}
+	return d.poll(ctx, func() error {
+		// A sender that is stuck on a dead replica may never get to the configuration, so it is ended.
+		counted, err := value[int](ctx, d,
+			"SELECT count(pg_terminate_backend(pid)) FROM pg_stat_replication WHERE sync_priority > 0 AND application_name <> ALL ($1)",
+			standbys(config.Rule.Members, config.Epoch))
+		if counted > 0 {
 			return errors.New("a replica outside the rule still counts toward the quorum")
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	d.barrier, err = value[string](ctx, d, "SELECT pg_current_wal_flush_lsn()::text")
-	return err
 }
 
 // keepSlots leaves exactly the wanted slots of Ballast's, and makes those anew whose log has been given up.
@@ -89,7 +135,7 @@ func (d *Driver) enforce(ctx context.Context, rule *topology.Rule) error {
 func (d *Driver) keepSlots(ctx context.Context, wanted []string) error {
 	err := d.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 		WHERE slot_type = 'physical' AND starts_with(slot_name, $1) AND NOT active
-		AND (slot_name <> ALL ($2::text[]) OR wal_status = 'lost')`, slotPrefix, wanted)
+		AND (slot_name <> ALL (coalesce($2::text[], '{}')) OR wal_status = 'lost')`, slotPrefix, wanted)
 	if err != nil {
 		return fmt.Errorf("dropping replication slots: %w", err)
 	}
@@ -99,51 +145,4 @@ func (d *Driver) keepSlots(ctx context.Context, wanted []string) error {
 		return fmt.Errorf("creating replication slots: %w", err)
 	}
 	return nil
-}
-
-// Observe implements engine.Driver.
-func (d *Driver) Observe(ctx context.Context) (engine.Observation, error) {
-	if d.config.Upstream != nil {
-		following, err := value[bool](ctx, d, "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')")
-		return engine.Observation{Following: following}, err
-	}
-	if err := d.keepSlots(ctx, each(d.config.Followers, slotName)); err != nil {
-		return engine.Observation{}, err
-	}
-	conn, err := d.session(ctx)
-	if err != nil {
-		return engine.Observation{}, err
-	}
-	rows, _ := conn.Query(ctx, `SELECT application_name, (pg_current_wal_lsn() - replay_lsn)::bigint,
-		coalesce(flush_lsn >= nullif($1::text, '')::pg_lsn, false)
-		FROM pg_stat_replication WHERE state = 'streaming' AND replay_lsn IS NOT NULL AND usename = $2`, d.barrier, engine.ReplicationUser)
-	var (
-		name           string
-		lag            int64
-		holds          bool
-		lags, holdings = map[string]int64{}, map[string]bool{}
-	)
-	_, err = pgx.ForEachRow(rows, []any{&name, &lag, &holds}, func() error {
-		lags[name], holdings[name] = lag, holds
-		return nil
-	})
-	if err != nil {
-		return engine.Observation{}, err
-	}
-	seen := engine.Observation{Followers: map[string]int64{}}
-	for _, member := range d.config.Followers {
-		if lag, ok := lags[standbyName(member)]; ok {
-			seen.Followers[member.Key()] = lag
-		}
-	}
-	if rule := d.config.Rule; rule != nil {
-		holders := 0
-		for _, member := range rule.Members {
-			if holdings[standbyName(member)] {
-				holders++
-			}
-		}
-		seen.Settled = holders >= rule.Quorum
-	}
-	return seen, nil
 }

@@ -17,7 +17,7 @@ func (d *Driver) session(ctx context.Context) (*pgx.Conn, error) {
 	if d.conn != nil && !d.conn.IsClosed() {
 		return d.conn, nil
 	}
-	config, err := pgx.ParseConfig(fmt.Sprintf("host=%s port=%d user=%s dbname=postgres", d.paths.Run, postgres.Port, postgres.Superuser))
+	config, err := pgx.ParseConfig(fmt.Sprintf("host=%s port=%d user=%s dbname=postgres", d.container.Run, postgres.Port, postgres.Superuser))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 )
 
 // +genclient
+// +genclient:method=GetScale,verb=get,subresource=scale,result=k8s.io/api/autoscaling/v1.Scale
+// +genclient:method=UpdateScale,verb=update,subresource=scale,input=k8s.io/api/autoscaling/v1.Scale,result=k8s.io/api/autoscaling/v1.Scale
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Database is a replicated database that Ballast runs. For a Database named shop, applications write through
@@ -48,18 +50,25 @@ type DatabaseSpec struct {
 	// with the engine's programs on its PATH.
 	// +optional
 	Image string `json:"image,omitempty"`
-	// How many copies to run, from 1 to 9: one primary and its replicas. A commit waits until half of this
-	// number, rounded down, of replicas have it on disk. Defaults to 3.
+	// How many copies to run, from 1 to 9: one primary and its replicas. Defaults to 3.
 	// +optional
 	Instances *Scalar `json:"instances,omitempty"`
+	// What a commit waits for. Quorum, the default: half the instances, rounded down, as replicas; with too few,
+	// writes wait. Preferred: the same, but writes go on with the replicas that are left, and with none there is no
+	// failover. Async: nothing, so a failover can lose acknowledged writes.
+	// +optional
+	Durability Durability `json:"durability,omitempty"`
+	// When the primary is replaced.
+	// +optional
+	Failover Failover `json:"failover,omitzero"`
 	// The volume of each instance.
 	// +optional
 	Storage Storage `json:"storage,omitzero"`
 	// CPU and memory of each instance. The engine's memory settings follow from the memory limit or,
-	// without one, the request.
+	// without one, the request. A change restarts the instances one at a time.
 	// +optional
 	Resources Resources `json:"resources,omitzero"`
-	// Metadata and scheduling of the pods.
+	// Metadata and scheduling of the pods. A change restarts the instances one at a time.
 	// +optional
 	Pod Pod `json:"pod,omitzero"`
 	// How the Service that leads to the primary is exposed.
@@ -70,6 +79,24 @@ type DatabaseSpec struct {
 	// Deleting the namespace removes everything, whatever the policy.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+}
+
+// Durability says what a commit waits for. Case does not matter.
+type Durability string
+
+// The durabilities.
+const (
+	DurabilityQuorum    Durability = "Quorum"
+	DurabilityPreferred Durability = "Preferred"
+	DurabilityAsync     Durability = "Async"
+)
+
+// Failover says when the primary is replaced.
+type Failover struct {
+	// How long the primary may be silent, to both the controller and the replicas, before it is replaced:
+	// from 1s to 1h, and 2s by default. It lengthens while failovers repeat. A crash is acted on at once.
+	// +optional
+	After *Scalar `json:"after,omitempty"`
 }
 
 // DeletionPolicy says what deleting a Database does. Case does not matter.

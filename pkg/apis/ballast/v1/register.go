@@ -26,7 +26,8 @@ func Resource(resource string) schema.GroupResource {
 }
 
 func addKnownTypes(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &Database{}, &DatabaseList{}, &Engine{}, &EngineList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &Database{}, &DatabaseList{}, &Engine{}, &EngineList{},
+		&Operation{}, &OperationList{}, &OperationRequest{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

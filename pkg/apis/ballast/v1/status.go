@@ -33,6 +33,7 @@ type DatabaseStatus struct {
 	Members []MemberStatus `json:"members,omitempty" patchMergeKey:"name" patchStrategy:"merge"`
 	// Ready: the spec is in force and every instance serves. Available: writes work.
 	// Reconciling: Ballast is working or waiting. Stalled: a person must act.
+	// FailoverSafe: if the primary failed now, a replica would take over with every acknowledged write.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -85,8 +86,17 @@ const (
 
 // The types of a Database's conditions.
 const (
-	ConditionReady       = "Ready"
-	ConditionAvailable   = "Available"
-	ConditionReconciling = "Reconciling"
-	ConditionStalled     = "Stalled"
+	ConditionReady        = "Ready"
+	ConditionAvailable    = "Available"
+	ConditionReconciling  = "Reconciling"
+	ConditionFailoverSafe = "FailoverSafe"
+	ConditionStalled      = "Stalled"
+)
+
+// The reasons for which FailoverSafe is false.
+const (
+	// ReasonNoFailover means that no replica would take over.
+	ReasonNoFailover = "NoFailover"
+	// ReasonAsync means that one would, but might lack acknowledged writes.
+	ReasonAsync = "Async"
 )

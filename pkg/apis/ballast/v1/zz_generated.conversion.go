@@ -60,6 +60,16 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}); err != nil {
 		return err
 	}
+	if err := s.AddGeneratedConversionFunc((*DrillResult)(nil), (*ballast.DrillResult)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_DrillResult_To_ballast_DrillResult(a.(*DrillResult), b.(*ballast.DrillResult), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.DrillResult)(nil), (*DrillResult)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_DrillResult_To_v1_DrillResult(a.(*ballast.DrillResult), b.(*DrillResult), scope)
+	}); err != nil {
+		return err
+	}
 	if err := s.AddGeneratedConversionFunc((*Engine)(nil), (*ballast.Engine)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_v1_Engine_To_ballast_Engine(a.(*Engine), b.(*ballast.Engine), scope)
 	}); err != nil {
@@ -100,6 +110,16 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}); err != nil {
 		return err
 	}
+	if err := s.AddGeneratedConversionFunc((*Failover)(nil), (*ballast.Failover)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_Failover_To_ballast_Failover(a.(*Failover), b.(*ballast.Failover), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.Failover)(nil), (*Failover)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_Failover_To_v1_Failover(a.(*ballast.Failover), b.(*Failover), scope)
+	}); err != nil {
+		return err
+	}
 	if err := s.AddGeneratedConversionFunc((*MemberStatus)(nil), (*ballast.MemberStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_v1_MemberStatus_To_ballast_MemberStatus(a.(*MemberStatus), b.(*ballast.MemberStatus), scope)
 	}); err != nil {
@@ -107,6 +127,86 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}
 	if err := s.AddGeneratedConversionFunc((*ballast.MemberStatus)(nil), (*MemberStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_ballast_MemberStatus_To_v1_MemberStatus(a.(*ballast.MemberStatus), b.(*MemberStatus), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*Operation)(nil), (*ballast.Operation)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_Operation_To_ballast_Operation(a.(*Operation), b.(*ballast.Operation), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.Operation)(nil), (*Operation)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_Operation_To_v1_Operation(a.(*ballast.Operation), b.(*Operation), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationList)(nil), (*ballast.OperationList)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationList_To_ballast_OperationList(a.(*OperationList), b.(*ballast.OperationList), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationList)(nil), (*OperationList)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationList_To_v1_OperationList(a.(*ballast.OperationList), b.(*OperationList), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationRequest)(nil), (*ballast.OperationRequest)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationRequest_To_ballast_OperationRequest(a.(*OperationRequest), b.(*ballast.OperationRequest), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationRequest)(nil), (*OperationRequest)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationRequest_To_v1_OperationRequest(a.(*ballast.OperationRequest), b.(*OperationRequest), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationRequestSpec)(nil), (*ballast.OperationRequestSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec(a.(*OperationRequestSpec), b.(*ballast.OperationRequestSpec), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationRequestSpec)(nil), (*OperationRequestSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec(a.(*ballast.OperationRequestSpec), b.(*OperationRequestSpec), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationResult)(nil), (*ballast.OperationResult)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationResult_To_ballast_OperationResult(a.(*OperationResult), b.(*ballast.OperationResult), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationResult)(nil), (*OperationResult)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationResult_To_v1_OperationResult(a.(*ballast.OperationResult), b.(*OperationResult), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationSpec)(nil), (*ballast.OperationSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationSpec_To_ballast_OperationSpec(a.(*OperationSpec), b.(*ballast.OperationSpec), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationSpec)(nil), (*OperationSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationSpec_To_v1_OperationSpec(a.(*ballast.OperationSpec), b.(*OperationSpec), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationStatus)(nil), (*ballast.OperationStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationStatus_To_ballast_OperationStatus(a.(*OperationStatus), b.(*ballast.OperationStatus), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationStatus)(nil), (*OperationStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationStatus_To_v1_OperationStatus(a.(*ballast.OperationStatus), b.(*OperationStatus), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*OperationStep)(nil), (*ballast.OperationStep)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_OperationStep_To_ballast_OperationStep(a.(*OperationStep), b.(*ballast.OperationStep), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.OperationStep)(nil), (*OperationStep)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_OperationStep_To_v1_OperationStep(a.(*ballast.OperationStep), b.(*OperationStep), scope)
 	}); err != nil {
 		return err
 	}
@@ -257,6 +357,26 @@ func Convert_ballast_DatabaseStatus_To_v1_DatabaseStatus(in *ballast.DatabaseSta
 	return autoConvert_ballast_DatabaseStatus_To_v1_DatabaseStatus(in, out, s)
 }
 
+func autoConvert_v1_DrillResult_To_ballast_DrillResult(in *DrillResult, out *ballast.DrillResult, s conversion.Scope) error {
+	*out = *(*ballast.DrillResult)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_DrillResult_To_ballast_DrillResult is an autogenerated conversion function.
+func Convert_v1_DrillResult_To_ballast_DrillResult(in *DrillResult, out *ballast.DrillResult, s conversion.Scope) error {
+	return autoConvert_v1_DrillResult_To_ballast_DrillResult(in, out, s)
+}
+
+func autoConvert_ballast_DrillResult_To_v1_DrillResult(in *ballast.DrillResult, out *DrillResult, s conversion.Scope) error {
+	*out = *(*DrillResult)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_DrillResult_To_v1_DrillResult is an autogenerated conversion function.
+func Convert_ballast_DrillResult_To_v1_DrillResult(in *ballast.DrillResult, out *DrillResult, s conversion.Scope) error {
+	return autoConvert_ballast_DrillResult_To_v1_DrillResult(in, out, s)
+}
+
 func autoConvert_v1_Engine_To_ballast_Engine(in *Engine, out *ballast.Engine, s conversion.Scope) error {
 	out.ObjectMeta = in.ObjectMeta
 	if err := Convert_v1_EngineSpec_To_ballast_EngineSpec(&in.Spec, &out.Spec, s); err != nil {
@@ -345,6 +465,26 @@ func Convert_ballast_EngineVersion_To_v1_EngineVersion(in *ballast.EngineVersion
 	return autoConvert_ballast_EngineVersion_To_v1_EngineVersion(in, out, s)
 }
 
+func autoConvert_v1_Failover_To_ballast_Failover(in *Failover, out *ballast.Failover, s conversion.Scope) error {
+	*out = *(*ballast.Failover)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_Failover_To_ballast_Failover is an autogenerated conversion function.
+func Convert_v1_Failover_To_ballast_Failover(in *Failover, out *ballast.Failover, s conversion.Scope) error {
+	return autoConvert_v1_Failover_To_ballast_Failover(in, out, s)
+}
+
+func autoConvert_ballast_Failover_To_v1_Failover(in *ballast.Failover, out *Failover, s conversion.Scope) error {
+	*out = *(*Failover)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_Failover_To_v1_Failover is an autogenerated conversion function.
+func Convert_ballast_Failover_To_v1_Failover(in *ballast.Failover, out *Failover, s conversion.Scope) error {
+	return autoConvert_ballast_Failover_To_v1_Failover(in, out, s)
+}
+
 func autoConvert_v1_MemberStatus_To_ballast_MemberStatus(in *MemberStatus, out *ballast.MemberStatus, s conversion.Scope) error {
 	*out = *(*ballast.MemberStatus)(unsafe.Pointer(in))
 	return nil
@@ -363,6 +503,186 @@ func autoConvert_ballast_MemberStatus_To_v1_MemberStatus(in *ballast.MemberStatu
 // Convert_ballast_MemberStatus_To_v1_MemberStatus is an autogenerated conversion function.
 func Convert_ballast_MemberStatus_To_v1_MemberStatus(in *ballast.MemberStatus, out *MemberStatus, s conversion.Scope) error {
 	return autoConvert_ballast_MemberStatus_To_v1_MemberStatus(in, out, s)
+}
+
+func autoConvert_v1_Operation_To_ballast_Operation(in *Operation, out *ballast.Operation, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_v1_OperationSpec_To_ballast_OperationSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	if err := Convert_v1_OperationStatus_To_ballast_OperationStatus(&in.Status, &out.Status, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_v1_Operation_To_ballast_Operation is an autogenerated conversion function.
+func Convert_v1_Operation_To_ballast_Operation(in *Operation, out *ballast.Operation, s conversion.Scope) error {
+	return autoConvert_v1_Operation_To_ballast_Operation(in, out, s)
+}
+
+func autoConvert_ballast_Operation_To_v1_Operation(in *ballast.Operation, out *Operation, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_ballast_OperationSpec_To_v1_OperationSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	if err := Convert_ballast_OperationStatus_To_v1_OperationStatus(&in.Status, &out.Status, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_ballast_Operation_To_v1_Operation is an autogenerated conversion function.
+func Convert_ballast_Operation_To_v1_Operation(in *ballast.Operation, out *Operation, s conversion.Scope) error {
+	return autoConvert_ballast_Operation_To_v1_Operation(in, out, s)
+}
+
+func autoConvert_v1_OperationList_To_ballast_OperationList(in *OperationList, out *ballast.OperationList, s conversion.Scope) error {
+	out.ListMeta = in.ListMeta
+	out.Items = *(*[]ballast.Operation)(unsafe.Pointer(&in.Items))
+	return nil
+}
+
+// Convert_v1_OperationList_To_ballast_OperationList is an autogenerated conversion function.
+func Convert_v1_OperationList_To_ballast_OperationList(in *OperationList, out *ballast.OperationList, s conversion.Scope) error {
+	return autoConvert_v1_OperationList_To_ballast_OperationList(in, out, s)
+}
+
+func autoConvert_ballast_OperationList_To_v1_OperationList(in *ballast.OperationList, out *OperationList, s conversion.Scope) error {
+	out.ListMeta = in.ListMeta
+	out.Items = *(*[]Operation)(unsafe.Pointer(&in.Items))
+	return nil
+}
+
+// Convert_ballast_OperationList_To_v1_OperationList is an autogenerated conversion function.
+func Convert_ballast_OperationList_To_v1_OperationList(in *ballast.OperationList, out *OperationList, s conversion.Scope) error {
+	return autoConvert_ballast_OperationList_To_v1_OperationList(in, out, s)
+}
+
+func autoConvert_v1_OperationRequest_To_ballast_OperationRequest(in *OperationRequest, out *ballast.OperationRequest, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_v1_OperationRequest_To_ballast_OperationRequest is an autogenerated conversion function.
+func Convert_v1_OperationRequest_To_ballast_OperationRequest(in *OperationRequest, out *ballast.OperationRequest, s conversion.Scope) error {
+	return autoConvert_v1_OperationRequest_To_ballast_OperationRequest(in, out, s)
+}
+
+func autoConvert_ballast_OperationRequest_To_v1_OperationRequest(in *ballast.OperationRequest, out *OperationRequest, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_ballast_OperationRequest_To_v1_OperationRequest is an autogenerated conversion function.
+func Convert_ballast_OperationRequest_To_v1_OperationRequest(in *ballast.OperationRequest, out *OperationRequest, s conversion.Scope) error {
+	return autoConvert_ballast_OperationRequest_To_v1_OperationRequest(in, out, s)
+}
+
+func autoConvert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec(in *OperationRequestSpec, out *ballast.OperationRequestSpec, s conversion.Scope) error {
+	*out = *(*ballast.OperationRequestSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec is an autogenerated conversion function.
+func Convert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec(in *OperationRequestSpec, out *ballast.OperationRequestSpec, s conversion.Scope) error {
+	return autoConvert_v1_OperationRequestSpec_To_ballast_OperationRequestSpec(in, out, s)
+}
+
+func autoConvert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec(in *ballast.OperationRequestSpec, out *OperationRequestSpec, s conversion.Scope) error {
+	*out = *(*OperationRequestSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec is an autogenerated conversion function.
+func Convert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec(in *ballast.OperationRequestSpec, out *OperationRequestSpec, s conversion.Scope) error {
+	return autoConvert_ballast_OperationRequestSpec_To_v1_OperationRequestSpec(in, out, s)
+}
+
+func autoConvert_v1_OperationResult_To_ballast_OperationResult(in *OperationResult, out *ballast.OperationResult, s conversion.Scope) error {
+	*out = *(*ballast.OperationResult)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_OperationResult_To_ballast_OperationResult is an autogenerated conversion function.
+func Convert_v1_OperationResult_To_ballast_OperationResult(in *OperationResult, out *ballast.OperationResult, s conversion.Scope) error {
+	return autoConvert_v1_OperationResult_To_ballast_OperationResult(in, out, s)
+}
+
+func autoConvert_ballast_OperationResult_To_v1_OperationResult(in *ballast.OperationResult, out *OperationResult, s conversion.Scope) error {
+	*out = *(*OperationResult)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_OperationResult_To_v1_OperationResult is an autogenerated conversion function.
+func Convert_ballast_OperationResult_To_v1_OperationResult(in *ballast.OperationResult, out *OperationResult, s conversion.Scope) error {
+	return autoConvert_ballast_OperationResult_To_v1_OperationResult(in, out, s)
+}
+
+func autoConvert_v1_OperationSpec_To_ballast_OperationSpec(in *OperationSpec, out *ballast.OperationSpec, s conversion.Scope) error {
+	*out = *(*ballast.OperationSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_OperationSpec_To_ballast_OperationSpec is an autogenerated conversion function.
+func Convert_v1_OperationSpec_To_ballast_OperationSpec(in *OperationSpec, out *ballast.OperationSpec, s conversion.Scope) error {
+	return autoConvert_v1_OperationSpec_To_ballast_OperationSpec(in, out, s)
+}
+
+func autoConvert_ballast_OperationSpec_To_v1_OperationSpec(in *ballast.OperationSpec, out *OperationSpec, s conversion.Scope) error {
+	*out = *(*OperationSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_OperationSpec_To_v1_OperationSpec is an autogenerated conversion function.
+func Convert_ballast_OperationSpec_To_v1_OperationSpec(in *ballast.OperationSpec, out *OperationSpec, s conversion.Scope) error {
+	return autoConvert_ballast_OperationSpec_To_v1_OperationSpec(in, out, s)
+}
+
+func autoConvert_v1_OperationStatus_To_ballast_OperationStatus(in *OperationStatus, out *ballast.OperationStatus, s conversion.Scope) error {
+	*out = *(*ballast.OperationStatus)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_OperationStatus_To_ballast_OperationStatus is an autogenerated conversion function.
+func Convert_v1_OperationStatus_To_ballast_OperationStatus(in *OperationStatus, out *ballast.OperationStatus, s conversion.Scope) error {
+	return autoConvert_v1_OperationStatus_To_ballast_OperationStatus(in, out, s)
+}
+
+func autoConvert_ballast_OperationStatus_To_v1_OperationStatus(in *ballast.OperationStatus, out *OperationStatus, s conversion.Scope) error {
+	*out = *(*OperationStatus)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_OperationStatus_To_v1_OperationStatus is an autogenerated conversion function.
+func Convert_ballast_OperationStatus_To_v1_OperationStatus(in *ballast.OperationStatus, out *OperationStatus, s conversion.Scope) error {
+	return autoConvert_ballast_OperationStatus_To_v1_OperationStatus(in, out, s)
+}
+
+func autoConvert_v1_OperationStep_To_ballast_OperationStep(in *OperationStep, out *ballast.OperationStep, s conversion.Scope) error {
+	*out = *(*ballast.OperationStep)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_OperationStep_To_ballast_OperationStep is an autogenerated conversion function.
+func Convert_v1_OperationStep_To_ballast_OperationStep(in *OperationStep, out *ballast.OperationStep, s conversion.Scope) error {
+	return autoConvert_v1_OperationStep_To_ballast_OperationStep(in, out, s)
+}
+
+func autoConvert_ballast_OperationStep_To_v1_OperationStep(in *ballast.OperationStep, out *OperationStep, s conversion.Scope) error {
+	*out = *(*OperationStep)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_OperationStep_To_v1_OperationStep is an autogenerated conversion function.
+func Convert_ballast_OperationStep_To_v1_OperationStep(in *ballast.OperationStep, out *OperationStep, s conversion.Scope) error {
+	return autoConvert_ballast_OperationStep_To_v1_OperationStep(in, out, s)
 }
 
 func autoConvert_v1_Pod_To_ballast_Pod(in *Pod, out *ballast.Pod, s conversion.Scope) error {

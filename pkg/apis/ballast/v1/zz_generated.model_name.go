@@ -26,6 +26,11 @@ func (in DatabaseStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DrillResult) OpenAPIModelName() string {
+	return "db.ballast.v1.DrillResult"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Engine) OpenAPIModelName() string {
 	return "db.ballast.v1.Engine"
 }
@@ -46,8 +51,53 @@ func (in EngineVersion) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Failover) OpenAPIModelName() string {
+	return "db.ballast.v1.Failover"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MemberStatus) OpenAPIModelName() string {
 	return "db.ballast.v1.MemberStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Operation) OpenAPIModelName() string {
+	return "db.ballast.v1.Operation"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationList) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationRequest) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationRequest"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationRequestSpec) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationRequestSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationResult) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationResult"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationSpec) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationStatus) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationStep) OpenAPIModelName() string {
+	return "db.ballast.v1.OperationStep"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -19,7 +19,7 @@ func validatePod(typed v1.Pod, meant spec.Pod, path *field.Path) field.ErrorList
 	errs := slices.Concat(
 		metavalidation.ValidateLabels(meant.Labels, path.Child("labels")),
 		validateEntries(typed.Labels, path.Child("labels"), names.Prefix, "statefulset.kubernetes.io/", "apps.kubernetes.io/", "controller-revision-hash"),
-		validateAnnotations(typed.Annotations, meant.Annotations, path.Child("annotations")),
+		validateAddedAnnotations(typed.Annotations, meant.Annotations, path.Child("annotations")),
 		metavalidation.ValidateLabels(meant.Spec.NodeSelector, path.Child("nodeSelector")),
 		validateReference(meant.Spec.PriorityClassName, path.Child("priorityClassName")),
 		validateReference(meant.Spec.ServiceAccountName, path.Child("serviceAccountName")),
@@ -35,14 +35,14 @@ func validatePod(typed v1.Pod, meant spec.Pod, path *field.Path) field.ErrorList
 }
 
 func validateService(typed v1.Service, meant spec.Service, path *field.Path) field.ErrorList {
-	errs := validateAnnotations(typed.Annotations, meant.Annotations, path.Child("annotations"))
+	errs := validateAddedAnnotations(typed.Annotations, meant.Annotations, path.Child("annotations"))
 	if meant.Type == "" {
 		errs = append(errs, field.NotSupported(path.Child("type"), typed.Type, spec.ServiceTypes()))
 	}
 	return errs
 }
 
-func validateAnnotations(typed map[string]v1.Scalar, meant map[string]string, path *field.Path) field.ErrorList {
+func validateAddedAnnotations(typed map[string]v1.Scalar, meant map[string]string, path *field.Path) field.ErrorList {
 	return append(apivalidation.ValidateAnnotations(meant, path), validateEntries(typed, path, names.Prefix)...)
 }
 

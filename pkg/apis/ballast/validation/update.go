@@ -13,7 +13,7 @@ import (
 // never keeps an old Database from being deleted.
 func ValidateDatabaseUpdate(db, old *ballast.Database) field.ErrorList {
 	if equality.Semantic.DeepEqual(db.Spec, old.Spec) {
-		return nil
+		return validateAnnotations(db)
 	}
 	if old.DeletionTimestamp != nil {
 		return field.ErrorList{field.Forbidden(field.NewPath("spec"), "the Database is being deleted; wait until it is gone, then apply again")}
@@ -23,7 +23,7 @@ func ValidateDatabaseUpdate(db, old *ballast.Database) field.ErrorList {
 	if next.Version == old.Status.Version || next.Version == last.Series {
 		next.Version = last.Version
 	}
-	return spec.AddFaults(validateSpec(spec.External(&db.Spec)), append(next.FitsData(last), next.FitsPods(last)...)...)
+	return spec.AddFaults(append(validateAnnotations(db), validateSpec(spec.External(&db.Spec))...), append(next.FitsData(last), next.FitsPods(last)...)...)
 }
 
 // ValidateDatabaseStatus checks what the controller writes.

@@ -3,10 +3,14 @@
 package validation
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/distribution/reference"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -21,7 +25,6 @@ import (
 )
 
 const (
-	maxInstances = 9
 	// The spec is copied into the record, and a ConfigMap holds 1 MiB.
 	maxSpecBytes = 32 << 10
 )
@@ -29,7 +32,14 @@ const (
 // ValidateDatabase checks a new Database.
 func ValidateDatabase(db *ballast.Database) field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&db.ObjectMeta, true, validateName, field.NewPath("metadata"))
-	return append(errs, validateSpec(spec.External(&db.Spec))...)
+	return slices.Concat(errs, validateAnnotations(db), validateSpec(spec.External(&db.Spec)))
+}
+
+func validateAnnotations(db *ballast.Database) field.ErrorList {
+	if value := db.Annotations[names.PausedAnnotation]; !input.IsFlag(value) {
+		return field.ErrorList{field.NotSupported(field.NewPath("metadata", "annotations").Key(names.PausedAnnotation), value, []string{"true", "false"})}
+	}
+	return nil
 }
 
 func validateName(name string, prefix bool) []string {
@@ -73,9 +83,16 @@ func validateSpec(typed *v1.DatabaseSpec) field.ErrorList {
 	if _, err := reference.ParseNormalizedNamed(meant.Image); meant.Image != "" && err != nil {
 		errs = append(errs, field.Invalid(path.Child("image"), typed.Image, err.Error()+"; write it like example.com/postgis:17"))
 	}
-	if meant.Instances < 1 || meant.Instances > maxInstances {
+	if meant.Instances < 1 || meant.Instances > names.MaxInstances {
 		errs = append(errs, field.Invalid(path.Child("instances"), typed.Instances,
-			fmt.Sprintf("must be a whole number from 1 to %d; leave it out for 3", maxInstances)))
+			fmt.Sprintf("must be a whole number from 1 to %d; leave it out for 3", names.MaxInstances)))
+	}
+	if meant.Durability == "" {
+		errs = append(errs, field.NotSupported(path.Child("durability"), string(typed.Durability), spec.Durabilities()))
+	}
+	if after := typed.Failover.After; meant.FailoverAfter < time.Second || meant.FailoverAfter > time.Hour {
+		_, err := input.Duration(after.String())
+		errs = append(errs, field.Invalid(path.Child("failover", "after"), after, cmp.Or(err, errors.New("must be from 1s to 1h; leave it out for 2s")).Error()))
 	}
 	if meant.DeletionPolicy == "" {
 		errs = append(errs, field.NotSupported(path.Child("deletionPolicy"), string(typed.DeletionPolicy), spec.DeletionPolicies()))

@@ -41,6 +41,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ballast().V1().Databases().Informer()}, nil
 	case v1.SchemeGroupVersion.WithResource("engines"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ballast().V1().Engines().Informer()}, nil
+	case v1.SchemeGroupVersion.WithResource("operations"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Ballast().V1().Operations().Informer()}, nil
 
 	}
 

@@ -19,15 +19,20 @@ type DatabaseSpecApplyConfiguration struct {
 	// A container image to run instead of the catalog's. It must hold the series that version names,
 	// with the engine's programs on its PATH.
 	Image *string `json:"image,omitempty"`
-	// How many copies to run, from 1 to 9: one primary and its replicas. A commit waits until half of this
-	// number, rounded down, of replicas have it on disk. Defaults to 3.
+	// How many copies to run, from 1 to 9: one primary and its replicas. Defaults to 3.
 	Instances *ballastv1.Scalar `json:"instances,omitempty"`
+	// What a commit waits for. Quorum, the default: half the instances, rounded down, as replicas; with too few,
+	// writes wait. Preferred: the same, but writes go on with the replicas that are left, and with none there is no
+	// failover. Async: nothing, so a failover can lose acknowledged writes.
+	Durability *ballastv1.Durability `json:"durability,omitempty"`
+	// When the primary is replaced.
+	Failover *FailoverApplyConfiguration `json:"failover,omitempty"`
 	// The volume of each instance.
 	Storage *StorageApplyConfiguration `json:"storage,omitempty"`
 	// CPU and memory of each instance. The engine's memory settings follow from the memory limit or,
-	// without one, the request.
+	// without one, the request. A change restarts the instances one at a time.
 	Resources *ResourcesApplyConfiguration `json:"resources,omitempty"`
-	// Metadata and scheduling of the pods.
+	// Metadata and scheduling of the pods. A change restarts the instances one at a time.
 	Pod *PodApplyConfiguration `json:"pod,omitempty"`
 	// How the Service that leads to the primary is exposed.
 	Service *ServiceApplyConfiguration `json:"service,omitempty"`
@@ -72,6 +77,22 @@ func (b *DatabaseSpecApplyConfiguration) WithImage(value string) *DatabaseSpecAp
 // If called multiple times, the Instances field is set to the value of the last call.
 func (b *DatabaseSpecApplyConfiguration) WithInstances(value ballastv1.Scalar) *DatabaseSpecApplyConfiguration {
 	b.Instances = &value
+	return b
+}
+
+// WithDurability sets the Durability field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Durability field is set to the value of the last call.
+func (b *DatabaseSpecApplyConfiguration) WithDurability(value ballastv1.Durability) *DatabaseSpecApplyConfiguration {
+	b.Durability = &value
+	return b
+}
+
+// WithFailover sets the Failover field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Failover field is set to the value of the last call.
+func (b *DatabaseSpecApplyConfiguration) WithFailover(value *FailoverApplyConfiguration) *DatabaseSpecApplyConfiguration {
+	b.Failover = value
 	return b
 }
 

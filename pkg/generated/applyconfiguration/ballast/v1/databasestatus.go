@@ -30,6 +30,7 @@ type DatabaseStatusApplyConfiguration struct {
 	Members []MemberStatusApplyConfiguration `json:"members,omitempty"`
 	// Ready: the spec is in force and every instance serves. Available: writes work.
 	// Reconciling: Ballast is working or waiting. Stalled: a person must act.
+	// FailoverSafe: if the primary failed now, a replica would take over with every acknowledged write.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

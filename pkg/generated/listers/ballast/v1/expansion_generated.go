@@ -13,3 +13,11 @@ type DatabaseNamespaceListerExpansion interface{}
 // EngineListerExpansion allows custom methods to be added to
 // EngineLister.
 type EngineListerExpansion interface{}
+
+// OperationListerExpansion allows custom methods to be added to
+// OperationLister.
+type OperationListerExpansion interface{}
+
+// OperationNamespaceListerExpansion allows custom methods to be added to
+// OperationNamespaceLister.
+type OperationNamespaceListerExpansion interface{}

@@ -12,6 +12,8 @@ type Interface interface {
 	Databases() TypedDatabaseInformer
 	// Engines returns a EngineInformer.
 	Engines() TypedEngineInformer
+	// Operations returns a OperationInformer.
+	Operations() TypedOperationInformer
 }
 
 type version struct {
@@ -33,4 +35,9 @@ func (v *version) Databases() TypedDatabaseInformer {
 // Engines returns a TypedEngineInformer.
 func (v *version) Engines() TypedEngineInformer {
 	return &engineInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// Operations returns a TypedOperationInformer.
+func (v *version) Operations() TypedOperationInformer {
+	return &operationInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

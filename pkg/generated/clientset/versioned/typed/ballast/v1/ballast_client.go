@@ -14,6 +14,7 @@ type BallastV1Interface interface {
 	RESTClient() rest.Interface
 	DatabasesGetter
 	EnginesGetter
+	OperationsGetter
 }
 
 // BallastV1Client is used to interact with features provided by the ballast.db group.
@@ -27,6 +28,10 @@ func (c *BallastV1Client) Databases(namespace string) DatabaseInterface {
 
 func (c *BallastV1Client) Engines() EngineInterface {
 	return newEngines(c)
+}
+
+func (c *BallastV1Client) Operations(namespace string) OperationInterface {
+	return newOperations(c, namespace)
 }
 
 // NewForConfig creates a new BallastV1Client for the given config.

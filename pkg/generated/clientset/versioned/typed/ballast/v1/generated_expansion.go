@@ -5,3 +5,5 @@ package v1
 type DatabaseExpansion interface{}
 
 type EngineExpansion interface{}
+
+type OperationExpansion interface{}

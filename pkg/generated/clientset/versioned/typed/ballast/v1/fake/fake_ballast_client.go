@@ -20,6 +20,10 @@ func (c *FakeBallastV1) Engines() v1.EngineInterface {
 	return newFakeEngines(c)
 }
 
+func (c *FakeBallastV1) Operations(namespace string) v1.OperationInterface {
+	return newFakeOperations(c, namespace)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeBallastV1) RESTClient() rest.Interface {

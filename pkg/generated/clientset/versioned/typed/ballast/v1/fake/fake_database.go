@@ -3,10 +3,15 @@
 package fake
 
 import (
+	context "context"
+
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 	ballastv1 "github.com/ballast-db/ballast/pkg/generated/applyconfiguration/ballast/v1"
 	typedballastv1 "github.com/ballast-db/ballast/pkg/generated/clientset/versioned/typed/ballast/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gentype "k8s.io/client-go/gentype"
+	testing "k8s.io/client-go/testing"
 )
 
 // fakeDatabases implements DatabaseInterface
@@ -30,4 +35,28 @@ func newFakeDatabases(fake *FakeBallastV1, namespace string) typedballastv1.Data
 		),
 		fake,
 	}
+}
+
+// GetScale takes name of the database, and returns the corresponding scale object, and an error if there is any.
+func (c *fakeDatabases) GetScale(ctx context.Context, databaseName string, options metav1.GetOptions) (result *autoscalingv1.Scale, err error) {
+	emptyResult := &autoscalingv1.Scale{}
+	obj, err := c.Fake.
+		Invokes(testing.NewGetSubresourceActionWithOptions(c.Resource(), c.Namespace(), "scale", databaseName, options), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*autoscalingv1.Scale), err
+}
+
+// UpdateScale takes the representation of a scale and updates it. Returns the server's representation of the scale, and an error, if there is any.
+func (c *fakeDatabases) UpdateScale(ctx context.Context, databaseName string, scale *autoscalingv1.Scale, opts metav1.UpdateOptions) (result *autoscalingv1.Scale, err error) {
+	emptyResult := &autoscalingv1.Scale{}
+	obj, err := c.Fake.
+		Invokes(testing.NewUpdateSubresourceActionWithOptions(c.Resource(), "scale", c.Namespace(), scale, opts), &autoscalingv1.Scale{})
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*autoscalingv1.Scale), err
 }

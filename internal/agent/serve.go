@@ -1,0 +1,209 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+const (
+	// hungLimit is how long an engine that has served may answer nothing before it counts as dead rather than busy.
+	hungLimit = time.Minute
+	// crashGrace is how long a crashed primary waits to be replaced, which is quicker than its own recovery.
+	crashGrace = time.Second
+)
+
+func (l *loop) lead(ctx context.Context, orders *orders, duty topology.Duty) error {
+	if l.strike(ctx, orders) || time.Since(l.crashed) < crashGrace && l.listeners.Load() > 0 && len(orders.record.Topology.Members) > 1 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
+	defer cancel()
+	config, run := orders.config(), l.driver.Run
+	if duty == topology.Promote {
+		run = l.driver.Promote
+	}
+	config.Closed = l.close(l.isolated(config.Rule))
+	if err := l.enforce(ctx, orders, func() error { return run(ctx, config) }); err != nil {
+		return err
+	}
+	var problem error
+	if duty == topology.Lead && len(orders.Logins) > 0 && !slices.Equal(l.granted, orders.Logins) {
+		if problem = l.driver.Grant(ctx, orders.Logins); problem == nil {
+			l.granted = orders.Logins
+		}
+	}
+	_, err := l.observe(ctx, orders, problem)
+	return errors.Join(problem, err)
+}
+
+// close has the engine reconfigured if it is to be closed or opened to applications.
+func (l *loop) close(closed bool) bool {
+	if closed != l.closed {
+		l.log.Info("access for applications changed", "closed", closed)
+		l.enforced, l.closed = nil, closed
+	}
+	return closed
+}
+
+// replicaConfig keeps a deposed primary closed until the Service has surely moved. A client that reached it through
+// that Service would keep a read-only session for ever.
+func (l *loop) replicaConfig(orders *orders) engine.Config {
+	const serviceLag = 3 * time.Second
+	config := orders.config()
+	config.Closed = l.close(time.Since(l.routed) < serviceLag)
+	// With the controller down, the leader's address may by now be another pod's.
+	report, _ := l.Report()
+	if byName := report.SilentEpoch == config.Epoch && l.listeners.Load() == 0; byName != l.byName {
+		l.enforced, l.byName = nil, byName
+	}
+	if l.byName && config.Upstream != nil {
+		config.Upstream.IP = ""
+	}
+	return config
+}
+
+// isolated reports whether this primary may have been replaced without its knowing. Safety does not rest on it:
+// it only spares clients from hanging on commits that will never be acknowledged.
+func (l *loop) isolated(rule *topology.Rule) bool {
+	report, _ := l.Report()
+	return rule != nil && len(rule.Members) > 0 && l.listeners.Load() == 0 && len(report.Followers) < max(1, rule.Quorum)
+}
+
+// strike kills the engine if a drill calls for that, as a crash would.
+func (l *loop) strike(ctx context.Context, orders *orders) bool {
+	op := orders.record.Operation
+	if op == nil || op.Drill == nil || op.Drill.Stage != record.DrillStrike || op.Drill.Epoch != orders.record.Topology.Epoch ||
+		l.struck == op.UID || l.driver.Exited() == nil {
+		return false
+	}
+	l.struck = op.UID
+	l.kill(ctx)
+	return true
+}
+
+func (l *loop) fence(ctx context.Context, orders *orders) error {
+	if l.enforced == orders {
+		return nil
+	}
+	state := orders.record.Topology
+	ctx, cancel := context.WithTimeout(ctx, layout.HandoverSeconds*time.Second)
+	defer cancel()
+	var position topology.Position
+	config := l.replicaConfig(orders)
+	err := l.enforce(ctx, orders, func() (err error) {
+		position, err = l.driver.Fence(ctx, config, state.Election.Handover)
+		return err
+	})
+	if err == nil {
+		l.publish(func(r *protocol.Report) {
+			r.Enforced, r.Epoch, r.Position = orders.record.Revision, state.Epoch, position
+			r.Serving, r.Problem, r.EngineFault = l.driver.Exited() != nil, "", ""
+		})
+	}
+	return err
+}
+
+// enforce calls the engine, unless it enforces these orders already.
+func (l *loop) enforce(ctx context.Context, orders *orders, call func() error) error {
+	if l.enforced == orders {
+		return nil
+	}
+	if err := call(); err != nil {
+		return l.lost(ctx, err)
+	}
+	l.enforced, l.stirred = orders, time.Now()
+	return nil
+}
+
+func (l *loop) observe(ctx context.Context, orders *orders, problem error) (engine.Observation, error) {
+	seen, err := l.driver.Observe(ctx)
+	if err != nil {
+		return seen, l.lost(ctx, err)
+	}
+	l.answered = time.Now()
+	followers := map[string]protocol.Lag{}
+	for key, bytes := range seen.Followers {
+		followers[key] = protocol.LagOf(bytes)
+	}
+	l.publish(func(r *protocol.Report) {
+		r.Enforced, r.Epoch, r.Serving, r.EngineFault = orders.record.Revision, orders.record.Topology.Epoch, true, ""
+		r.Following, r.Followers, r.Holders, r.Closed = seen.Following, followers, seen.Holders, l.closed
+		if problem == nil {
+			r.Problem = ""
+		}
+	})
+	return seen, nil
+}
+
+// lost handles a failed call to the engine. One that only ran out of time leaves the member in service,
+// since a busy engine is not a dead one.
+func (l *loop) lost(ctx context.Context, err error) error {
+	l.enforced = nil
+	select {
+	case <-l.driver.Exited():
+		// Clearing up now keeps a start that fails at once from being retried without a pause.
+		l.noteCrash(ctx)
+		return err
+	default:
+	}
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return ctx.Err()
+	case ctx.Err() == nil:
+		l.publish(outOfService)
+		return err
+	case l.answered.IsZero() || l.driver.Exited() == nil:
+	case l.answers(ctx):
+		l.answered = time.Now()
+	case time.Since(l.answered) > hungLimit:
+		l.kill(ctx)
+		return fmt.Errorf("the engine answered nothing for %s, and was killed: %w", hungLimit, err)
+	}
+	return fmt.Errorf("the engine is slow to answer: %w", err)
+}
+
+func (l *loop) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), engineTimeout/2)
+	defer cancel()
+	return l.driver.Ping(ctx) == nil
+}
+
+func (l *loop) kill(ctx context.Context) {
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	l.driver.Stop(now)
+	l.noteCrash(ctx)
+}
+
+func (l *loop) noteCrash(ctx context.Context) {
+	l.publish(func(r *protocol.Report) { outOfService(r); r.EngineFault = "its engine crashed" })
+	l.stop(ctx)
+	l.crashed, l.stirred = time.Now(), time.Now()
+}
+
+func (l *loop) stop(ctx context.Context) {
+	l.enforced, l.granted, l.answered = nil, nil, time.Time{}
+	if l.driver.Exited() == nil {
+		return
+	}
+	l.publish(outOfService)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), layout.StopSeconds*time.Second)
+	defer cancel()
+	l.driver.Stop(ctx)
+}
+
+func unenforced(r *protocol.Report) { r.Enforced, r.Epoch, r.Position, r.Holders = 0, 0, "", nil }
+
+func outOfService(r *protocol.Report) {
+	unenforced(r)
+	r.Serving, r.Following, r.Followers = false, false, nil
+}

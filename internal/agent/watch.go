@@ -1,0 +1,133 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// every calls do, with a pause before each call, until ctx is done.
+func every(ctx context.Context, pause time.Duration, do func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+			do()
+		}
+	}
+}
+
+// watchLeader gives the controller a second opinion, so that a controller that is cut off from the primary alone
+// causes no failover.
+func (a *Agent) watchLeader(ctx context.Context) {
+	var heard atomic.Pointer[time.Time]
+	heard.Store(new(time.Now()))
+	client := &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Minute}}
+	go every(ctx, protocol.Heartbeat/2, func() {
+		if o := a.current.Load(); o == nil || o.leaderAnswers(ctx, client) {
+			heard.Store(new(time.Now()))
+		}
+	})
+	var watched int64
+	every(ctx, protocol.Heartbeat/5, func() {
+		var silent int64
+		if o := a.current.Load(); o != nil {
+			if _, epoch := o.record.Topology.Leader(); epoch != watched {
+				watched = epoch
+				heard.Store(new(time.Now()))
+			} else if time.Since(*heard.Load()) > o.After {
+				silent = epoch
+			}
+		}
+		a.publish(func(r *protocol.Report) { r.SilentEpoch = silent })
+	})
+}
+
+func (o *orders) leaderAnswers(ctx context.Context, client *http.Client) bool {
+	leader, epoch := o.record.Topology.Leader()
+	if epoch == 0 || leader == o.Member || o.PrimaryIP == "" {
+		return o.PrimaryIP != "" || leader == o.Member
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(o.After, 5*time.Second))
+	defer cancel()
+	url := "http://" + net.JoinHostPort(o.PrimaryIP, strconv.Itoa(layout.ProbePort)) + layout.AlivePath + "?member=" + leader.Key()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return false
+	}
+	_ = response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// volumeHang is how long a write to the volume may take before the volume counts as failed rather than busy.
+const volumeHang = 30 * time.Second
+
+// watchVolume writes to the volume, a primary's more often, since an engine can serve from memory long after that has failed.
+func (a *Agent) watchVolume(ctx context.Context) {
+	fault := func(text string) { a.publish(func(r *protocol.Report) { r.VolumeFault = text }) }
+	ticks := 0
+	every(ctx, time.Second, func() {
+		report, _ := a.Report()
+		if report.Data != topology.Present {
+			fault("")
+		} else if ticks++; report.Duty == topology.Lead || report.VolumeFault != "" || ticks%10 == 0 {
+			hung := time.AfterFunc(volumeHang, func() { fault("its volume has taken no write for " + volumeHang.String()) })
+			err := probe(filepath.Join(DataDir(a.root), "probe"))
+			// A replica would fill up as well.
+			if hung.Stop(); err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+				fault("its volume fails: " + err.Error())
+			} else {
+				fault("")
+			}
+		}
+	})
+}
+
+func probe(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|syscall.O_DSYNC, 0o600) //nolint:gosec // The path is the agent's own.
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString("\n")
+	return errors.Join(err, file.Close())
+}
+
+// linger keeps a stopping pod at work for as long as a change of primary needs it.
+func (a *Agent) linger() {
+	const offerFor = 10 * time.Second
+	a.publish(func(r *protocol.Report) { r.Leaving = true })
+	start := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), layout.HandoverSeconds*time.Second)
+	defer cancel()
+	every(ctx, closePoll, func() {
+		o := a.current.Load()
+		if o == nil || a.listeners.Load() == 0 {
+			cancel()
+			return
+		}
+		state := o.record.Topology
+		report, _ := a.Report()
+		candidate, chosen := state.Candidate()
+		offering := state.Election == nil && state.Primary == o.Member && len(report.Followers) > 0 && time.Since(start) < offerFor
+		voting := state.Election != nil && state.Names(o.Member) && (!chosen || candidate == o.Member)
+		if !offering && !voting {
+			cancel()
+		}
+	})
+}

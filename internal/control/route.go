@@ -1,0 +1,59 @@
+package control
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+)
+
+// Route is where a Service leads: to one pod by name, to the replicas, or nowhere.
+type Route string
+
+// The routes that are not a pod's name. Those end in a digit.
+const (
+	ToNowhere  Route = "none"
+	ToReplicas Route = "replicas"
+)
+
+// RouteAnnotation on a Service holds the route that Ballast last gave it, which tells an edit from an old route.
+const RouteAnnotation = names.Prefix + "route"
+
+// Routes returns the route of each Service that follows the topology, by the Service's name.
+func Routes(stored *kube.Stored, instances []Instance) map[string]Route {
+	write := ToNowhere
+	if stored.Topology.Epoch > 0 {
+		write = Route(stored.Topology.Primary.Pod)
+	}
+	read := write
+	if slices.ContainsFunc(instances, func(i Instance) bool { return i.InService() && i.Pod.Labels[names.RoleLabel] == names.RoleReplica }) {
+		read = ToReplicas
+	}
+	return map[string]Route{stored.Database.Name: write, stored.Database.ReadService(): read}
+}
+
+// Selector selects a pod by the label that its StatefulSet gives it, which is there again when the pod is
+// re-created, with or without the controller.
+func (r Route) Selector(db names.Database) map[string]string {
+	selector := db.Labels(names.ComponentMember)
+	if r == ToReplicas {
+		selector[names.RoleLabel] = names.RoleReplica
+	} else {
+		selector["statefulset.kubernetes.io/pod-name"] = string(r)
+	}
+	return selector
+}
+
+// Holds reports whether a Service, which may be nil, has this route.
+func (r Route) Holds(db names.Database, service *corev1.Service) bool {
+	return service != nil && maps.Equal(service.Spec.Selector, r.Selector(db))
+}
+
+// Set gives a Service this route.
+func (r Route) Set(db names.Database, service *corev1.Service) {
+	service.Spec.Selector = r.Selector(db)
+	service.Annotations = kube.Merge(service.Annotations, map[string]string{RouteAnnotation: string(r)})
+}

@@ -1,0 +1,90 @@
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// replySilence is how long a replica, which replies every second, may be silent and still count as following.
+const replySilence = 4 * time.Second
+
+// reply is a replica's last reply. Its own time stamp is from another clock, so only a change of it counts.
+type reply struct {
+	stamp string
+	seen  time.Time
+}
+
+// Ping implements engine.Driver.
+func (d *Driver) Ping(ctx context.Context) error { return d.exec(ctx, "SELECT") }
+
+// Observe implements engine.Driver.
+func (d *Driver) Observe(ctx context.Context) (engine.Observation, error) {
+	if d.standby {
+		return d.observeReplica(ctx)
+	}
+	if err := d.keepSlots(ctx, each(d.config.Followers, slotName)); err != nil {
+		return engine.Observation{}, err
+	}
+	type sender struct {
+		PID         int
+		Name, Reply string
+		Lag         int64
+		Holds       bool
+	}
+	senders, err := rows[sender](ctx, d, `SELECT pid, application_name, reply_time::text, (pg_current_wal_lsn() - replay_lsn)::bigint,
+		coalesce(flush_lsn >= $1::text::pg_lsn, false) FROM pg_stat_replication
+		WHERE state = 'streaming' AND replay_lsn IS NOT NULL AND reply_time IS NOT NULL AND usename = $2`, d.barrier, engine.ReplicationUser)
+	if err != nil {
+		return engine.Observation{}, err
+	}
+	replies, answering := map[int]reply{}, map[string]sender{}
+	for _, s := range senders {
+		last := d.replies[s.PID]
+		if last.stamp != s.Reply {
+			last = reply{s.Reply, time.Now()}
+		}
+		if replies[s.PID] = last; time.Since(last.seen) < replySilence {
+			answering[s.Name] = s
+		}
+	}
+	d.replies = replies
+	seen := engine.Observation{Followers: map[string]int64{}}
+	for _, member := range d.config.Followers {
+		if s, ok := answering[standbyName(member, d.config.Epoch)]; ok {
+			if seen.Followers[member.Key()] = s.Lag; s.Holds {
+				seen.Holders = append(seen.Holders, member.Key())
+			}
+		}
+	}
+	return seen, nil
+}
+
+// observeReplica wants the same receiver twice running, on the leader's timeline, because one that is about to be
+// turned away also calls itself streaming.
+func (d *Driver) observeReplica(ctx context.Context) (engine.Observation, error) {
+	state, err := rows[struct {
+		Receiver int
+		Replayed topology.Position
+	}](ctx, d, `SELECT coalesce((SELECT pid FROM pg_stat_wal_receiver WHERE status = 'streaming' AND received_tli = $1), 0),
+		pg_last_wal_replay_lsn()::text`, d.config.Epoch)
+	if err != nil {
+		return engine.Observation{}, err
+	}
+	last := d.receiver
+	d.receiver = state[0].Receiver
+	return engine.Observation{Following: last != 0 && last == d.receiver, Replayed: state[0].Replayed}, nil
+}
+
+func rows[T any](ctx context.Context, d *Driver, sql string, args ...any) ([]T, error) {
+	conn, err := d.session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, _ := conn.Query(ctx, sql, args...)
+	return pgx.CollectRows(result, pgx.RowToStructByPos[T])
+}

@@ -1,0 +1,49 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+)
+
+type witness struct {
+	conninfo string
+	conn     *pgx.Conn
+}
+
+// Witness implements engine.Driver. It writes in the database postgres, away from users' data.
+func (d *Driver) Witness(host string) engine.Witness {
+	return &witness{conninfo: fmt.Sprintf("host=%s port=%d dbname=postgres user=%s application_name=ballast-drill sslmode=verify-full sslrootcert=%s sslcert=%s sslkey=%s",
+		host, postgres.Port, engine.ReplicationUser, d.file(caFile), d.file(replicationCert), d.file(replicationKey))}
+}
+
+func (w *witness) connect(ctx context.Context) (err error) {
+	if w.conn == nil || w.conn.IsClosed() {
+		w.conn, err = pgx.Connect(ctx, w.conninfo)
+	}
+	return err
+}
+
+func (w *witness) Write(ctx context.Context, drill string, number int) error {
+	if err := w.connect(ctx); err != nil {
+		return err
+	}
+	_, err := w.conn.Exec(ctx, "INSERT INTO ballast.drill VALUES ($1, $2)", drill, number)
+	if err != nil {
+		_ = w.conn.Close(ctx)
+	}
+	return err
+}
+
+func (w *witness) Collect(ctx context.Context, drill string) ([]int, error) {
+	if err := w.connect(ctx); err != nil {
+		return nil, err
+	}
+	defer w.conn.Close(ctx)
+	result, _ := w.conn.Query(ctx, "WITH gone AS (DELETE FROM ballast.drill RETURNING *) SELECT number FROM gone WHERE id = $1", drill)
+	return pgx.CollectRows(result, pgx.RowTo[int])
+}

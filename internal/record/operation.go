@@ -1,0 +1,63 @@
+package record
+
+import (
+	"time"
+
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// Operation is all that the running Operation must remember through a restart of the controller.
+type Operation struct {
+	Name    string    `json:"name"`
+	UID     string    `json:"uid"`
+	Started time.Time `json:"started"`
+	// Request is what it asks of the topology loop.
+	Request topology.Request `json:"request,omitzero"`
+	// Claim is the UID of the claim that a rebuild began on.
+	Claim string `json:"claim,omitempty"`
+	Drill *Drill `json:"drill,omitempty"`
+}
+
+// Drill tells the agents their parts in a drill.
+type Drill struct {
+	Stage DrillStage `json:"stage"`
+	// Witness is the pod that writes to the Service Host, and Epoch the one whose primary is struck.
+	Witness string `json:"witness"`
+	Host    string `json:"host"`
+	Epoch   int64  `json:"epoch"`
+}
+
+// DrillStage is how far a drill has come.
+type DrillStage string
+
+// The stages of a drill, in order.
+const (
+	DrillWrite  DrillStage = "Write"
+	DrillStrike DrillStage = "Strike"
+	DrillCount  DrillStage = "Count"
+)
+
+// Entry is one change of primary, or one rebuild.
+type Entry struct {
+	// Revision is the one that began it.
+	Revision int64 `json:"revision"`
+	// Type is an Operation's.
+	Type string `json:"type"`
+	// Request is the id of what asked for it, if anything did.
+	Request string `json:"request,omitempty"`
+	Cause   string `json:"cause"`
+	// From is the old primary or the member that is rebuilt, and To the new primary's pod.
+	From  topology.Member `json:"from"`
+	To    string          `json:"to,omitempty"`
+	Steps []Step          `json:"steps"`
+	// Lossy is set if acknowledged writes may have been lost.
+	Lossy bool `json:"lossy,omitempty"`
+	Done  bool `json:"done,omitempty"`
+}
+
+// Step is one step of an Entry.
+type Step struct {
+	Name    string    `json:"name"`
+	Time    time.Time `json:"time"`
+	Message string    `json:"message"`
+}

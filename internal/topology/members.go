@@ -1,0 +1,75 @@
+package topology
+
+import "slices"
+
+// found waits to hear from every instance, since a silent one may hold data that an empty primary would displace.
+// It chooses again only if the first choice lost its volume before any commit was acknowledged.
+func found(s Snapshot) Step {
+	if len(s.State.Rules) > 0 {
+		return Step{}
+	}
+	var members []Member
+	for _, report := range s.Reports {
+		if report.Data != Empty || report.Member == s.State.Primary {
+			return Step{}
+		}
+		if s.wanted(report.Member) {
+			members = append(members, report.Member)
+		}
+	}
+	if len(members) < len(s.Pods) {
+		return Step{}
+	}
+	next := State{Epoch: 1, Primary: members[0], Members: members, Served: s.State.Served}
+	return Step{Found, next, "all volumes are empty, so " + next.Primary.Pod + " starts the database"}
+}
+
+func enrol(s Snapshot) Step {
+	for _, report := range s.Reports {
+		member := report.Member
+		if s.State.Epoch == 0 || report.Data == Unusable || !s.wanted(member) || slices.Contains(s.State.Members, member) {
+			continue
+		}
+		next := s.State.forget(member.Pod)
+		next.Members = append(next.Members, member)
+		slices.SortFunc(next.Members, byPod)
+		return Step{Enrol, next, member.Pod + " joins with a volume that is new to the record"}
+	}
+	return Step{}
+}
+
+func retire(s Snapshot) Step {
+	for _, member := range s.State.Members {
+		if !s.wanted(member) && !s.State.Names(member) {
+			return Step{Retire, s.State.forget(member.Pod), member.Pod + " is no longer wanted, and no write rests on it"}
+		}
+	}
+	return Step{}
+}
+
+func (s State) forget(pod string) State {
+	inPod := func(m Member) bool { return m.Pod == pod }
+	s.Members, s.Condemned = without(s.Members, inPod), without(s.Condemned, inPod)
+	return s
+}
+
+// condemn takes one stranded member at a time, since even an old copy is better than none.
+func condemn(s Snapshot) Step {
+	primary, ok := s.leading()
+	if !ok {
+		return Step{}
+	}
+	busy := slices.ContainsFunc(s.Reports, func(r Report) bool { return r.Duty == Copy || slices.Contains(s.State.Condemned, r.Member) })
+	for _, member := range s.State.Followers() {
+		report, _ := s.report(member)
+		next, reason := s.State, member.Pod+" cannot follow the primary, so it is copied afresh"
+		if s.asked(Rebuild) && s.Request.Target == member.Pod {
+			next.Served, reason = s.Request.ID, member.Pod+" is copied afresh, as asked"
+		} else if busy || !report.Stranded || slices.Contains(primary.Followers, member) {
+			continue
+		}
+		next.Condemned = append(without(next.Condemned, func(m Member) bool { return m == member }), member)
+		return Step{Condemn, next, reason}
+	}
+	return Step{}
+}

@@ -1,0 +1,420 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// The model runs the real Next, DutyOf, Admits and MayRewind. What it makes up is the engine, the disk and the
+// network.
+
+// These guards are kept by the agent, the engine and the host, so it is the model that drops them.
+const (
+	guardNoLowerRevision guard = iota + 100
+	guardStoreBeforeActing
+	guardFlushBeforeAck
+	guardNewIdentity
+	guardCompareAndSwap
+	guardCandidateClosed
+	guardOnlyRuleAcks
+)
+
+type version struct {
+	revision int64
+	state    State
+	// pods is one more than the highest ordinal that is named.
+	pods int
+}
+
+// node is one pod. Every log entry is unique, so one log is a prefix of another if its last entry is in place.
+type node struct {
+	self    Member
+	data    Data
+	log     []int
+	flushed int
+	joined  int64
+	// record is what the agent acts on, and durable what it would resume after a crash.
+	record, durable *version
+
+	up, leaving bool
+	// enforced is the record under which the engine does duty.
+	enforced *version
+	duty     Duty
+	stranded bool
+	barrier  int
+	// acks is how far each follower has confirmed this leader's log, and released how far it has acknowledged.
+	acks     map[Member]int
+	released int
+}
+
+// controller acts on what it last read, however old that is.
+type controller struct {
+	record  *version
+	reports [5]*Report
+}
+
+type world struct {
+	nodes       [5]*node
+	history     []*version
+	controllers [2]controller
+	// cut[a][b] drops what node a sends to node b.
+	cut        [5][5]bool
+	instances  int
+	durability Durability
+	request    Request
+	restored   bool
+	waived     guard
+
+	// heard is reused for each snapshot, since a million runs make many.
+	heard   [5]Report
+	entries int
+	// acked is the log as clients have been told of it.
+	acked []int
+	// lossAccepted is set once a person has forced a primary.
+	lossAccepted bool
+	violation    string
+}
+
+var podNames = []string{"a", "b", "c", "d", "e"}
+
+func newWorld(instances int, durability Durability, waived guard) *world {
+	w := &world{instances: instances, durability: durability, waived: waived, history: []*version{{revision: 1}}}
+	for i := range w.nodes {
+		w.nodes[i] = &node{self: Member{Pod: podNames[i], Volume: "0"}, data: Empty, up: true}
+	}
+	return w
+}
+
+func (w *world) latest() *version { return w.history[len(w.history)-1] }
+
+func index(m Member) int { return int(m.Pod[0] - 'a') }
+
+// exists follows the StatefulSet, which keeps an unwanted pod for as long as it is named.
+func (w *world) exists(i int) bool {
+	return i < max(w.instances, w.latest().pods)
+}
+
+func (w *world) fail(format string, args ...any) {
+	if w.violation == "" && w.durability != Async && !w.lossAccepted {
+		w.violation = fmt.Sprintf(format, args...)
+	}
+}
+
+func isPrefix(short, long []int) bool {
+	return len(short) == 0 || len(short) <= len(long) && short[len(short)-1] == long[len(short)-1]
+}
+
+func (w *world) crash(n *node) {
+	n.up, n.leaving, n.log, n.record = false, false, n.log[:n.flushed:n.flushed], n.durable
+	n.stop()
+}
+
+func (n *node) stop() { n.enforced, n.duty, n.acks, n.stranded = nil, "", nil, false }
+
+func (w *world) wipe(n *node) {
+	n.stop()
+	n.data, n.log, n.flushed, n.joined, n.released = Empty, nil, 0, 0, 0
+	if w.waived == guardNewIdentity {
+		n.data = Present
+		return
+	}
+	w.entries++
+	n.self.Volume, n.record, n.durable = strconv.Itoa(w.entries), nil, nil
+}
+
+func (w *world) deliver(n *node, v *version) {
+	if n.record != nil && !Admits(n.record.revision, v.revision) && w.waived != guardNoLowerRevision {
+		return
+	}
+	if n.record = v; w.waived != guardStoreBeforeActing || n.durable == nil || n.durable.revision+4 < v.revision {
+		n.durable = v
+	}
+}
+
+// source returns the leader that n's record names, if it leads and the two can talk.
+func (w *world) source(n *node, state State) *node {
+	leader, _ := state.Leader()
+	i, j := index(leader), index(n.self)
+	if source := w.nodes[i]; source.up && (source.duty == Lead || source.duty == Promote) && source != n && !w.cut[i][j] {
+		return source
+	}
+	return nil
+}
+
+// act is one step of the agent's loop.
+func (w *world) act(n *node) {
+	if n.record == nil {
+		return
+	}
+	state := n.record.state
+	duty, _ := DutyOf(state, n.self, n.data)
+	switch duty {
+	case Initialise:
+		n.data, n.joined = Present, state.Epoch
+		w.append(n)
+		n.flushed = 1
+		return
+	case Copy:
+		if source := w.source(n, state); source != nil {
+			n.data, n.log, n.flushed = Present, slices.Clone(source.log[:source.flushed]), source.flushed
+		}
+		return
+	case Discard:
+		w.wipe(n)
+		return
+	case Fence:
+		n.flushed = len(n.log)
+	case Promote:
+		if n.joined < state.Epoch {
+			w.append(n)
+			n.flushed, n.joined = len(n.log), state.Epoch
+		}
+	}
+	leads := duty == Lead || duty == Promote
+	if !leads || n.acks == nil || n.enforced.state.Epoch != state.Epoch {
+		n.acks, n.released = nil, len(n.log)
+	}
+	if leads && (n.acks == nil || n.duty != duty || !n.enforced.state.Rule().Equal(state.Rule())) {
+		n.barrier = n.flushed
+	}
+	if leads && n.acks == nil {
+		n.acks = map[Member]int{}
+	}
+	n.stranded = n.stranded && duty == Follow && n.enforced.state.Epoch == state.Epoch
+	n.enforced, n.duty = n.record, duty
+}
+
+func (w *world) append(n *node) {
+	w.entries++
+	n.log = append(n.log, w.entries)
+}
+
+// follows reports whether n's engine is set to stream from source, under a name that source counts.
+func (n *node) follows(source *node) bool {
+	if !n.up || n.duty != Follow || source.acks == nil {
+		return false
+	}
+	leader, epoch := n.enforced.state.Leader()
+	_, sourceEpoch := source.enforced.state.Leader()
+	return leader == source.self && epoch == sourceEpoch
+}
+
+const everything = 1 << 30
+
+// stream moves some of the log to a follower and, if asked, flushes and confirms it.
+func (w *world) stream(n *node, most int, confirm bool) {
+	if n.duty != Follow {
+		return
+	}
+	state := n.enforced.state
+	source := w.source(n, state)
+	if source == nil || !n.follows(source) {
+		return
+	}
+	theirs := source.log[:source.flushed]
+	if !isPrefix(n.log, theirs) {
+		if n.stranded = !MayRewind(state, n.self, n.joined); n.stranded {
+			return
+		}
+		for !isPrefix(n.log, theirs) {
+			n.log = n.log[: len(n.log)-1 : len(n.log)-1]
+		}
+		n.flushed = len(n.log)
+	}
+	n.log, n.stranded = append(n.log, theirs[len(n.log):min(len(theirs), len(n.log)+most)]...), false
+	_, n.joined = state.Leader()
+	if !confirm {
+		return
+	}
+	if w.waived != guardFlushBeforeAck {
+		n.flushed = len(n.log)
+	}
+	if !w.cut[index(n.self)][index(source.self)] {
+		source.acks[n.self] = len(n.log)
+	}
+}
+
+// rule is what a node's commits wait for, or nil if it acknowledges nothing.
+func (w *world) rule(n *node) *Rule {
+	switch {
+	case n.duty == Lead:
+		return n.enforced.state.Rule()
+	case n.duty == Promote && w.waived == guardCandidateClosed:
+		return &Rule{}
+	}
+	return nil
+}
+
+// release acknowledges what a quorum has confirmed, and checks that against all earlier acknowledgements.
+func (w *world) release(n *node) {
+	rule := w.rule(n)
+	for rule != nil && n.released < n.flushed {
+		confirmed := 0
+		for member, length := range n.acks {
+			if length > n.released && (slices.Contains(rule.Members, member) || w.waived == guardOnlyRuleAcks) {
+				confirmed++
+			}
+		}
+		if confirmed < rule.Quorum {
+			return
+		}
+		n.released++
+		if told := n.log[:n.released]; !isPrefix(told, w.acked) {
+			if !isPrefix(w.acked, told) {
+				w.fail("%s acknowledged a write without an earlier one", n.self.Pod)
+			}
+			w.acked = told // Logs only grow in place.
+		}
+	}
+}
+
+// check holds at every moment: the recorded leader has every acknowledged write, and one member at most could
+// acknowledge a new one.
+func (w *world) check() {
+	state := w.latest().state
+	if _, chosen := state.Candidate(); state.Epoch > 0 && (chosen || state.Election == nil) {
+		leader, _ := state.Leader()
+		if n := w.nodes[index(leader)]; n.self == leader && !isPrefix(w.acked, n.log) {
+			w.fail("%s leads epoch %d without an acknowledged write", leader.Pod, state.Epoch)
+		}
+	}
+	writers := 0
+	for _, n := range w.nodes {
+		rule := w.rule(n)
+		if rule != nil && w.waived == 0 && rule.Quorum <= len(without(rule.Members, func(m Member) bool {
+			follower := w.nodes[index(m)]
+			return follower.self != m || !follower.follows(n)
+		})) {
+			writers++
+		}
+	}
+	if writers > 1 {
+		w.fail("two members can acknowledge at once")
+	}
+}
+
+func (w *world) report(n *node) *Report {
+	report := &Report{Member: n.self, Data: n.data, Duty: n.duty, Leaving: n.leaving, Stranded: n.stranded}
+	if n.record != nil {
+		report.Stored = n.record.revision
+	}
+	if n.enforced != nil {
+		report.Enforced, report.Epoch = n.enforced.revision, n.enforced.state.Epoch
+	}
+	if n.duty == Fence {
+		report.Position = Position(strconv.Itoa(len(n.log)))
+	}
+	for i, follower := range w.nodes {
+		length, confirmed := n.acks[follower.self]
+		if confirmed && follower.follows(n) && !w.cut[i][index(n.self)] && !w.cut[index(n.self)][i] {
+			report.Followers = append(report.Followers, follower.self)
+		}
+		if confirmed && length >= n.barrier {
+			report.Holders = append(report.Holders, follower.self)
+		}
+	}
+	return report
+}
+
+// Like PostgreSQL's, a position is a bare length, which says nothing of the history that it is on.
+func longer(a, b Position) bool { return len(a) > len(b) || len(a) == len(b) && a >= b }
+
+// decide has a controller take one step, and returns it.
+func (w *world) decide(c *controller, suspect bool, lapsed []Member, waited time.Duration) Step {
+	s := Snapshot{
+		State: c.record.state, Revision: c.record.revision, Pods: podNames[:w.instances], Durability: w.durability,
+		Request: w.request, Covers: longer, Lapsed: lapsed, Waited: waited, waived: w.waived, Reports: w.heard[:0],
+	}
+	if suspect && s.State.Epoch > 0 {
+		s.Suspicion = "it is silent"
+	}
+	for _, report := range c.reports {
+		if report != nil {
+			s.Reports = append(s.Reports, *report)
+		}
+	}
+	w.restored = w.restored && !s.Proven()
+	s.Restored = w.restored
+	step := Next(s)
+	if step.Action != Rest && (c.record == w.latest() || w.waived == guardCompareAndSwap) {
+		c.record = &version{revision: w.latest().revision + 1, state: step.State}
+		for _, member := range step.State.Named() {
+			c.record.pods = index(member) + 1
+		}
+		w.history = append(w.history, c.record)
+		w.check()
+	}
+	return step
+}
+
+// round lets everything happen once, with a controller that reads afresh and hears all but the deaf nodes.
+func (w *world) round(waited time.Duration, deaf ...*node) Step {
+	c := &w.controllers[0]
+	c.record = w.latest()
+	state := c.record.state
+	for i, n := range w.nodes {
+		if n.up && w.exists(i) {
+			if !slices.Contains(deaf, n) {
+				w.deliver(n, c.record)
+			}
+			w.act(n)
+		} else {
+			n.stop()
+		}
+	}
+	for _, n := range w.nodes {
+		n.flushed = len(n.log)
+		w.stream(n, everything, true)
+	}
+	for i, n := range w.nodes {
+		w.release(n)
+		if c.reports[i] = nil; n.up && w.exists(i) && !slices.Contains(deaf, n) {
+			c.reports[i] = w.report(n)
+		}
+	}
+	w.check()
+	suspect := false
+	if leader, _ := state.Leader(); state.Epoch > 0 {
+		report := c.reports[index(leader)]
+		suspect = report == nil || report.Member != leader
+	}
+	var lapsed []Member
+	if waited > 0 {
+		lapsed = state.Members
+	}
+	return w.decide(c, suspect, lapsed, waited)
+}
+
+// settle runs rounds until nothing more happens however long the controller waits, and returns what it waits for.
+func (w *world) settle() (string, bool) {
+	for rounds, quiet := 0, 0; rounds < 300; rounds++ {
+		var waited time.Duration
+		if quiet >= 3 {
+			waited = time.Hour
+		}
+		step := w.round(waited)
+		if quiet++; step.Action != Rest {
+			quiet = 0
+		} else if quiet > 4 {
+			return step.Reason, true
+		}
+	}
+	return "", false
+}
+
+// write has a client write to n, with no controller at work, and reports whether that was acknowledged.
+func (w *world) write(n *node) bool {
+	if n.duty != Lead {
+		return false
+	}
+	w.append(n)
+	n.flushed = len(n.log)
+	for _, follower := range w.nodes {
+		w.stream(follower, everything, true)
+	}
+	w.release(n)
+	w.check()
+	return n.released == len(n.log)
+}

@@ -1,0 +1,74 @@
+package topology
+
+import "slices"
+
+// lonePrimary is a rule that no set of replicas satisfies: while it is listed, only the primary is known to hold
+// every write.
+func lonePrimary() Rule { return Rule{} }
+
+const mostRules = 8
+
+// changeRule adds members that follow the primary, and removes those that are gone, lapsed or unwanted.
+func changeRule(s Snapshot) Step {
+	primary, ok := s.leading()
+	if !ok {
+		return Step{}
+	}
+	rule := s.State.Rule()
+	eligible := without(s.State.Followers(), func(m Member) bool {
+		follows := slices.Contains(primary.Followers, m) || !s.keeps(guardAddOnlyFollowers)
+		// While the primary itself must go, the others stay, to keep the quorum through the switchover.
+		unwanted := !s.wanted(m) && s.wanted(s.State.Primary)
+		return !follows && (rule == nil || !slices.Contains(rule.Members, m)) || unwanted || slices.Contains(s.State.Condemned, m)
+	})
+	wanted := Rule{Members: without(eligible, func(m Member) bool { return slices.Contains(s.Lapsed, m) && !slices.Contains(primary.Followers, m) })}
+	wanted.Quorum = s.quorum(len(wanted.Members))
+	short := len(wanted.Members) < wanted.Quorum
+	if short {
+		// Writes wait, and whichever member comes back first should end that.
+		wanted.Members = eligible
+	}
+
+	next := s.State
+	switch {
+	case short && slices.ContainsFunc(next.Condemned, next.Names), len(next.Rules) >= mostRules && !wanted.Equal(rule):
+		// No rule will settle until that member has been copied, which must wait until no rule names it.
+		next.Rules = []Rule{lonePrimary(), wanted}
+	case wanted.Equal(rule) || len(wanted.Members) < wanted.Quorum:
+		return Step{}
+	default:
+		next.Rules = append(slices.Clone(next.Rules), wanted)
+	}
+	return Step{AppendRule, next, "commits now wait for " + wanted.String()}
+}
+
+// quorum is half the instances. It rises only as replicas arrive, so that scaling up stops no write.
+func (s Snapshot) quorum(replicas int) int {
+	quorum := len(s.Pods) / 2
+	if rule := s.State.Rule(); rule != nil {
+		quorum = min(quorum, max(rule.Quorum, (replicas+1)/2))
+	}
+	switch s.Durability {
+	case Async:
+		return 0
+	case Preferred:
+		return min(quorum, replicas)
+	}
+	return quorum
+}
+
+// dropRules is safe once the last rule covers every commit that an earlier one did.
+func dropRules(s Snapshot) Step {
+	primary, ok := s.leading()
+	if !ok || len(s.State.Rules) < 2 {
+		return Step{}
+	}
+	rule := s.State.Rule()
+	holders := without(rule.Members, func(m Member) bool { return !slices.Contains(primary.Holders, m) })
+	if len(holders) < rule.Quorum && s.keeps(guardKeepUntilSettled) {
+		return Step{}
+	}
+	next := s.State
+	next.Rules = []Rule{*rule}
+	return Step{DropRules, next, "every commit is held by the primary and " + rule.String()}
+}

@@ -1,0 +1,226 @@
+package topology
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// story plays one scripted scenario in the model. a starts as the primary.
+type story struct {
+	*world
+	t       *testing.T
+	a, b, c *node
+}
+
+func start(t *testing.T, instances int, durability Durability) story {
+	w := newWorld(instances, durability, 0)
+	w.settle()
+	t.Cleanup(func() {
+		w.recover()
+		require.Empty(t, w.violation)
+	})
+	return story{w, t, w.nodes[0], w.nodes[1], w.nodes[2]}
+}
+
+func (s story) sever(from, to *node) { s.cut[index(from.self)][index(to.self)] = true }
+func (s story) heal()                { s.cut = [5][5]bool{} }
+
+func (s story) acknowledges(n *node, want bool) {
+	s.t.Helper()
+	require.Equal(s.t, want, s.write(n), "whether %s acknowledges", n.self.Pod)
+}
+
+// until runs the controller up to its next step of this kind, which no agent has then seen.
+func (s story) until(action Action, deaf ...*node) {
+	s.t.Helper()
+	for range 50 {
+		if s.round(0, deaf...).Action == action {
+			return
+		}
+	}
+	require.Fail(s.t, "no step "+string(action))
+}
+
+func (s story) expectPrimary(n *node) {
+	s.t.Helper()
+	s.settle()
+	require.Nil(s.t, s.latest().state.Election)
+	require.Equal(s.t, n.self, s.latest().state.Primary)
+	require.True(s.t, isPrefix(s.acked, n.log), "it has every acknowledged write")
+}
+
+func (s story) expectWait(reason string) {
+	s.t.Helper()
+	before := s.latest().state.Primary
+	got, _ := s.settle()
+	require.Contains(s.t, got, reason)
+	require.Equal(s.t, before, s.latest().state.Primary)
+}
+
+func TestAStaleReplicaWaitsForOneThatMayHoldMore(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.crash(s.c)
+	s.acknowledges(s.a, true)
+	s.crash(s.a)
+	s.crash(s.b)
+	s.c.up = true
+	s.expectWait("b cannot be heard, and may hold writes")
+	s.b.up = true
+	s.expectPrimary(s.b)
+}
+
+func TestAReplicaDoesNotWinAfterTheOnlyHolderWasPromotedAndDied(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.sever(s.a, s.c)
+	s.sever(s.b, s.c)
+	s.acknowledges(s.a, true)
+	s.crash(s.a)
+	s.expectPrimary(s.b)
+	s.crash(s.b)
+	s.expectWait("only b is known to hold")
+}
+
+func TestADeposedPrimaryDoesNotWinByItsLongTail(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.sever(s.a, s.b)
+	s.sever(s.a, s.c)
+	for range 20 {
+		s.acknowledges(s.a, false)
+	}
+	s.crash(s.a)
+	s.expectPrimary(s.b)
+	s.acknowledges(s.b, true)
+	s.crash(s.b)
+	s.a.up = true
+	s.expectPrimary(s.c)
+}
+
+func TestTheOldPrimaryDoesNotCountAsThePrimaryAgain(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.crash(s.a)
+	s.expectPrimary(s.b)
+	s.acknowledges(s.b, true)
+	s.crash(s.b)
+	s.crash(s.c)
+	s.a.up = true
+	s.expectWait("c cannot be heard")
+}
+
+// narrowed has c leave the rule, and returns the record from before.
+func (s story) narrowed() *version {
+	wide := s.latest()
+	s.sever(s.a, s.c)
+	s.settle()
+	require.Equal(s.t, []Rule{{[]Member{s.b.self}, 1}}, s.latest().state.Rules)
+	s.heal()
+	s.sever(s.a, s.b)
+	return wide
+}
+
+func TestADelayedCommandDoesNotWidenTheRuleAgain(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.deliver(s.a, s.narrowed())
+	s.act(s.a)
+	s.acknowledges(s.a, false)
+}
+
+func TestAReplicaOutsideTheRuleAcknowledgesNothing(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.narrowed()
+	s.acknowledges(s.a, false)
+	require.Equal(t, s.a.log, s.c.log, "though it has the write")
+}
+
+func TestASecondControllerCannotUndoANarrowing(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.controllers[1] = s.controllers[0]
+	wide := s.narrowed()
+	narrow := s.latest()
+	s.deliver(s.a, wide)
+	require.Equal(t, Open, s.decide(&s.controllers[1], true, nil, 0).Action)
+	require.Same(t, narrow, s.latest(), "its swap fails")
+	require.Same(t, narrow, s.a.record, "and its record is refused")
+}
+
+func TestReplicasDoNotCountWhileThePrimaryStillAcknowledgesAlone(t *testing.T) {
+	s := start(t, 1, Quorum)
+	s.instances = 3
+	s.until(AppendRule)
+	s.sever(s.a, s.b)
+	s.sever(s.a, s.c)
+	s.acknowledges(s.a, true)
+	s.crash(s.a)
+	s.expectWait("only a is known to hold")
+}
+
+func TestARestartResumesTheLatestRuleAndTheFence(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.until(Open, s.a)
+	s.until(Choose, s.a)
+	for _, n := range []*node{s.a, s.b, s.c} {
+		s.crash(n)
+		n.up = true
+		s.act(n)
+	}
+	s.acknowledges(s.a, false)
+}
+
+func TestAnEmptiedReplicaNeitherVotesNorLeavesUnproved(t *testing.T) {
+	s := start(t, 3, Quorum)
+	old := s.c.self
+	s.sever(s.a, s.b)
+	s.acknowledges(s.a, true)
+	s.wipe(s.c)
+	s.crash(s.a)
+	s.expectWait("c cannot be heard")
+	require.True(t, s.latest().state.Names(old))
+}
+
+func TestAPrimaryThatComesBackEmptyServesNothing(t *testing.T) {
+	s := start(t, 1, Quorum)
+	s.acknowledges(s.a, true)
+	s.wipe(s.a)
+	s.expectWait("only a is known to hold")
+	require.Equal(t, Empty, s.a.data)
+}
+
+func TestAnOlderCopyOfTheRecordElectsNobody(t *testing.T) {
+	s := start(t, 2, Preferred)
+	old := s.latest()
+	s.crash(s.b)
+	s.settle()
+	s.acknowledges(s.a, true)
+	current := s.history
+	s.crash(s.a)
+	s.history, s.restored, s.b.up = []*version{old}, true, true
+	s.expectWait("the record was restored")
+	s.a.up = true
+	s.expectWait("a later record")
+	s.history = current
+}
+
+func TestThePrimaryGoesOnAfterACandidateThatWasNeverActivated(t *testing.T) {
+	s := start(t, 3, Quorum)
+	s.until(Choose, s.a)
+	s.deliver(s.b, s.latest())
+	s.act(s.b)
+	abandoned := s.b.log[len(s.b.log)-1]
+	s.crash(s.b)
+	s.acknowledges(s.a, false)
+	s.expectPrimary(s.a)
+	require.EqualValues(t, 3, s.latest().state.Epoch, "on a history of its own")
+	s.b.up = true
+	s.expectPrimary(s.a)
+	require.False(t, slices.Contains(s.b.log, abandoned))
+}
+
+func TestAPrimaryIsChosenOnlyOnceEveryVolumeIsKnownToBeEmpty(t *testing.T) {
+	s := Snapshot{Pods: []string{"a", "b"}, Reports: []Report{{Member: Member{Pod: "a"}, Data: Empty}}}
+	require.Equal(t, Rest, Next(s).Action)
+	s.Reports = append(s.Reports, Report{Member: Member{Pod: "b"}, Data: Present})
+	require.Equal(t, Rest, Next(s).Action)
+	s.Reports[1].Data = Empty
+	require.Equal(t, Found, Next(s).Action)
+}

@@ -1,0 +1,241 @@
+package topology
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+var seeds = flag.Uint64("seeds", 10_000, "how many runs to simulate")
+
+type run struct {
+	*world
+	random *rand.Rand
+	// pace is the chance that a part takes its step in a round. It differs by part, so that some fall far behind.
+	pace      [7]float64
+	faultRate float64
+}
+
+func (r run) chance(p float64) bool { return r.random.Float64() < p }
+
+// simulate plays one seed, and returns what went wrong, if anything did.
+func simulate(seed uint64, waived guard) string {
+	random := rand.New(rand.NewPCG(seed, 0))
+	durability := []Durability{Quorum, Quorum, Preferred, Async}[random.IntN(4)]
+	r := run{world: newWorld(1+random.IntN(5), durability, waived), random: random, faultRate: 0.03 + random.Float64()/3}
+	if r.chance(0.8) {
+		r.settle()
+	}
+	for round := range 90 {
+		if round%15 == 0 {
+			for i := range r.pace {
+				r.pace[i] = []float64{0.15, 0.6, 0.95, 0.95}[random.IntN(4)]
+			}
+		}
+		if r.chance(r.faultRate) {
+			r.fault()
+		}
+		r.stepNodes()
+		r.stepControllers()
+	}
+	if r.violation == "" {
+		r.recover()
+	}
+	return r.violation
+}
+
+func (r run) fault() {
+	i, j := r.random.IntN(5), r.random.IntN(5)
+	if leader, _ := r.latest().state.Leader(); leader.Pod != "" && r.chance(0.4) {
+		i = index(leader)
+	}
+	n := r.nodes[i]
+	switch kind := r.random.IntN(20); {
+	case kind < 6:
+		r.crash(n)
+	case kind < 7:
+		r.wipe(n)
+	case kind < 11:
+		r.cut[i][j] = true
+	case kind < 12:
+		r.cut[j][i] = true
+	case kind < 15:
+		r.cut = [5][5]bool{}
+	case kind < 16:
+		r.instances = 1 + j
+	case kind < 17:
+		n.leaving = n.up
+	case kind < 19:
+		r.ask([]Kind{Switchover, Switchover, Rebuild}[r.random.IntN(3)], podNames[j])
+	case r.durability != Async:
+		r.durability = []Durability{Quorum, Preferred}[j%2]
+	}
+}
+
+func (w *world) ask(kind Kind, target string) {
+	w.entries++
+	w.request = Request{ID: strconv.Itoa(w.entries), Kind: kind, Target: target}
+	w.lossAccepted = w.lossAccepted || kind == ForcePrimary
+}
+
+// recent is the latest record or, at times, one that has been long on its way.
+func (r run) recent() *version {
+	if r.chance(0.8) {
+		return r.latest()
+	}
+	return r.history[max(0, len(r.history)-1-r.random.IntN(8))]
+}
+
+func (r run) stepNodes() {
+	for i, n := range r.nodes {
+		if !n.up {
+			n.up = r.chance(0.15)
+			continue
+		}
+		if r.chance(r.pace[i]) && r.exists(i) {
+			r.deliver(n, r.recent())
+		}
+		if r.chance(0.8) {
+			r.act(n)
+		}
+		if n.acks != nil && r.chance(0.5) {
+			r.append(n)
+		}
+		if r.chance(0.7) {
+			n.flushed = len(n.log)
+		}
+		if r.chance(r.pace[i]) {
+			r.stream(n, []int{1, 2, everything}[r.random.IntN(3)], r.chance(0.8))
+		}
+		if r.chance(0.7) {
+			r.release(n)
+		}
+	}
+	r.check()
+}
+
+func (r run) stepControllers() {
+	for k := range r.controllers {
+		c := &r.controllers[k]
+		if c.record == nil || r.chance(r.pace[5+k]) {
+			c.record = r.latest()
+		}
+		for i, n := range r.nodes {
+			if heard := n.up && r.exists(i); heard && r.chance(r.pace[5+k]) {
+				c.reports[i] = r.report(n)
+				c.reports[i].Failed = r.chance(0.05)
+			} else if !heard && r.chance(0.4) || r.chance(0.05) {
+				c.reports[i] = nil
+			}
+		}
+		// Suspicions and timers are as good as random, since safety must not rest on them.
+		leader, _ := c.record.state.Leader()
+		suspect := r.chance(0.03) || leader.Pod != "" && c.reports[index(leader)] == nil
+		var (
+			lapsed []Member
+			waited time.Duration
+		)
+		if r.chance(0.2) {
+			lapsed, waited = c.record.state.Members, []time.Duration{5 * time.Second, time.Hour}[r.random.IntN(2)]
+		}
+		r.decide(c, suspect, lapsed, waited)
+	}
+}
+
+// recover stops the faults. Writes must then resume, unaided unless lost volumes make that impossible.
+func (w *world) recover() {
+	w.cut = [5][5]bool{}
+	for _, n := range w.nodes {
+		n.up, n.leaving = true, false
+	}
+	reason, rests := w.settle()
+	if !w.writable() && w.beyondProof() {
+		w.instances = len(w.nodes)
+		if !slices.ContainsFunc(w.nodes[:], func(n *node) bool { return n.data == Present }) {
+			return
+		}
+		w.ask(ForcePrimary, "")
+		reason, rests = w.settle()
+	}
+	if state := w.latest().state; w.violation == "" && (!rests || !w.writable() || len(state.Rules) != 1 || len(state.Named()) != w.instances) {
+		w.violation = fmt.Sprintf("it did not recover (%s): %+v", reason, state)
+	}
+}
+
+func (w *world) writable() bool {
+	primary := w.latest().state.Primary
+	return primary.Pod != "" && w.write(w.nodes[index(primary)])
+}
+
+// beyondProof says, without the code under test, whether lost volumes may have held the only copy of a write.
+func (w *world) beyondProof() bool {
+	state := w.latest().state
+	lost := func(m Member) bool { return w.nodes[index(m)].self != m }
+	if state.Epoch == 0 || !lost(state.Primary) {
+		return false
+	}
+	if w.durability == Async {
+		return len(without(state.Named(), lost)) == 0
+	}
+	return len(state.Rules) == 0 || len(without(state.Named(), lost)) == 0 ||
+		slices.ContainsFunc(state.Rules, func(r Rule) bool { return len(r.Members)-len(without(r.Members, lost)) >= r.Quorum })
+}
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(2000) // The heap is tiny, and collecting it would take a third of the time.
+	m.Run()
+}
+
+func TestSimulation(t *testing.T) {
+	workers := uint64(runtime.GOMAXPROCS(0)) //nolint:gosec // It is positive.
+	for worker := range workers {
+		t.Run(fmt.Sprint(worker), func(t *testing.T) {
+			t.Parallel()
+			for seed := worker; seed < *seeds; seed += workers {
+				if violation := simulate(seed, 0); violation != "" {
+					t.Fatalf("seed %d: %s", seed, violation)
+				}
+			}
+		})
+	}
+}
+
+func TestTheSimulationFindsALossWithoutEachGuard(t *testing.T) {
+	for name, waived := range map[string]guard{
+		"enough members are fenced":                     guardEnoughFenced,
+		"that holds for every rule":                     guardEveryRule,
+		"they are fenced in this epoch":                 guardFencedInThisEpoch,
+		"the most advanced wins":                        guardMostAdvanced,
+		"only a named member wins":                      guardOnlyNamed,
+		"only holders of the promotion are activated":   guardHoldersOnly,
+		"a primary with too few of them is marked lone": guardLonePrimary,
+		"only followers join a rule":                    guardAddOnlyFollowers,
+		"earlier rules stay until the last has settled": guardKeepUntilSettled,
+		"only a report of this revision settles it":     guardCurrentReport,
+		"an agent refuses a lower revision":             guardNoLowerRevision,
+		"an agent stores the record before it acts":     guardStoreBeforeActing,
+		"a replica flushes before it confirms":          guardFlushBeforeAck,
+		"an emptied volume is a new member":             guardNewIdentity,
+		"the record changes by compare-and-swap":        guardCompareAndSwap,
+		"a candidate acknowledges nothing":              guardCandidateClosed,
+		"only members of the rule confirm":              guardOnlyRuleAcks,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range uint64(20_000) {
+				if violation := simulate(seed, waived); strings.Contains(violation, "acknowledged") {
+					t.Logf("seed %d: %s", seed, violation)
+					return
+				}
+			}
+			t.Fatal("no write was lost")
+		})
+	}
+}

@@ -1,0 +1,142 @@
+package topology
+
+import (
+	"slices"
+	"time"
+)
+
+// Durability says what a commit waits for.
+type Durability string
+
+// The durabilities, as in a Database's spec.
+const (
+	Quorum    Durability = "Quorum"
+	Preferred Durability = "Preferred"
+	Async     Durability = "Async"
+)
+
+// Position is where a log ends. Only an engine can compare two.
+type Position string
+
+// Report is what a member last said of itself. It may be stale.
+type Report struct {
+	Member Member
+	Data   Data
+	// Stored is the revision of the record that it has seen. Enforced and Epoch are those of the record under
+	// which it does Duty; Enforced is 0 until it does.
+	Stored, Enforced, Epoch int64
+	Duty                    Duty
+	// Position is set once it is fenced.
+	Position Position
+	// Followers, from a leader, receive its log. Holders also have all of it up to the promotion or rule at Enforced.
+	Followers, Holders []Member
+	// Leaving is set while its pod stops, Failed while its engine or volume does not work, and Stranded if it
+	// cannot follow the primary with the data that it has.
+	Leaving, Failed, Stranded bool
+}
+
+// Kind is what a Request asks for.
+type Kind string
+
+// The kinds of Request.
+const (
+	Switchover   Kind = "Switchover"
+	ForcePrimary Kind = "Promote"
+	Rebuild      Kind = "Rebuild"
+)
+
+// Request is something that a person or an Operation asks for. It is acted on at most once.
+type Request struct {
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Target is a pod. Only Rebuild needs one.
+	Target string `json:"target,omitempty"`
+}
+
+// Snapshot is all that a decision rests on. Safety depends on none of Suspicion, Lapsed and Waited.
+type Snapshot struct {
+	State State
+	// Revision is the record's, at which State was read.
+	Revision int64
+	// Restored is set if the record may be an older copy of itself.
+	Restored bool
+	// Pods are the instances that the spec asks for.
+	Pods       []string
+	Durability Durability
+	Request    Request
+	// Reports has an entry for each member that can be heard, ordered by pod.
+	Reports []Report
+	// Covers reports whether a log that ends at a is at least as advanced as one that ends at b.
+	Covers func(a, b Position) bool
+
+	// Suspicion, if set, says why the leader is thought to have failed.
+	Suspicion string
+	// Lapsed members have not followed the primary for a while.
+	Lapsed []Member
+	// Waited is how long the election has been in its present step.
+	Waited time.Duration
+
+	// waived is only ever set by the simulation, to show that it notices the lack of each guard.
+	waived guard
+}
+
+// guard is one condition that safety rests on.
+type guard int
+
+const (
+	guardEnoughFenced guard = iota + 1
+	guardEveryRule
+	guardFencedInThisEpoch
+	guardMostAdvanced
+	guardOnlyNamed
+	guardHoldersOnly
+	guardLonePrimary
+	guardAddOnlyFollowers
+	guardKeepUntilSettled
+	guardCurrentReport
+)
+
+func (s Snapshot) keeps(g guard) bool { return s.waived != g }
+
+func (s Snapshot) report(member Member) (Report, bool) {
+	for _, report := range s.Reports {
+		if report.Member == member {
+			return report, true
+		}
+	}
+	return Report{}, false
+}
+
+// leading returns the primary's report if it enforces this very record. An older one describes an older rule.
+func (s Snapshot) leading() (Report, bool) {
+	report, heard := s.report(s.State.Primary)
+	return report, heard && report.Duty == Lead && (report.Enforced == s.Revision || !s.keeps(guardCurrentReport))
+}
+
+// sound reports whether a member can be heard, and has data that works.
+func (s Snapshot) sound(member Member) bool {
+	report, heard := s.report(member)
+	return heard && report.Data == Present && !report.Failed
+}
+
+// staying reports whether a member is expected to be there for long.
+func (s Snapshot) staying(member Member) bool {
+	report, _ := s.report(member)
+	return !report.Leaving && s.wanted(member) && !slices.Contains(s.State.Condemned, member)
+}
+
+func (s Snapshot) wanted(member Member) bool { return slices.Contains(s.Pods, member.Pod) }
+
+func (s Snapshot) asked(kind Kind) bool {
+	return s.Request.Kind == kind && s.Request.ID != s.State.Served
+}
+
+// Proven reports whether every named member has been heard, none with a later record. A restored record is then
+// as good as any.
+func (s Snapshot) Proven() bool {
+	return !s.behind() && !slices.ContainsFunc(s.State.Named(), func(m Member) bool { _, heard := s.report(m); return !heard })
+}
+
+func (s Snapshot) behind() bool {
+	return slices.ContainsFunc(s.Reports, func(r Report) bool { return r.Stored > s.Revision })
+}

@@ -1,0 +1,264 @@
+// Package operation runs a database's Operations one at a time. What must survive a restart is in the record;
+// changes of primary are only asked for here, and made by the topology loop.
+package operation
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/record"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+const (
+	// kept is how many ended Operations of a database are kept.
+	kept = 50
+	// recheck is how often deadlines are looked at.
+	recheck = time.Second
+)
+
+// New returns the operation loop.
+func New(w *control.World) control.Loop {
+	return control.Loop{
+		Name: "operation", Workers: 4, Delay: 200 * time.Millisecond,
+		Sources: []control.Source{&w.Reports, &w.Outcomes, w.Databases, w.Operations, w.ConfigMaps, w.Pods, w.Claims, w.StatefulSets, w.Services},
+		Sync: func(ctx context.Context, db names.Database) (time.Duration, error) {
+			return (&pass{World: w, db: db}).sync(ctx)
+		},
+	}
+}
+
+// pass is one look at one database.
+type pass struct {
+	*control.World
+	db        names.Database
+	object    *v1.Database
+	stored    *kube.Stored
+	instances []control.Instance
+	// all are the database's Operations, oldest first.
+	all []*v1.Operation
+}
+
+func ended(op *v1.Operation) bool { return len(op.Status.Conditions) > 0 }
+
+func requested(op *v1.Operation) time.Time {
+	if len(op.Status.Steps) == 0 {
+		return op.CreationTimestamp.Time
+	}
+	return op.Status.Steps[0].Time.Time
+}
+
+func (p *pass) sync(ctx context.Context) (time.Duration, error) {
+	p.all = p.Operations.Of(p.db)
+	slices.SortFunc(p.all, func(a, b *v1.Operation) int { return requested(a).Compare(requested(b)) })
+	p.object = p.Databases.Get(p.db.Namespace, p.db.Name)
+	if err := errors.Join(p.prune(ctx), p.abandon(ctx)); err != nil || p.object == nil {
+		return 0, err
+	}
+	if p.stored, _ = p.Record(p.db); p.stored == nil || p.stored.Owner.UID != string(p.object.UID) || p.stored.Retained {
+		return 0, nil
+	}
+	p.instances = p.Instances(p.stored)
+	if err := p.publishJournal(ctx); err != nil || p.stored.HandsOff() {
+		return 0, err
+	}
+	if p.stored.Operation != nil {
+		return recheck, p.advance(ctx)
+	}
+	if next := p.waiting(); len(next) > 0 {
+		return 0, p.begin(ctx, next[0])
+	}
+	return p.initiate(ctx)
+}
+
+// waiting returns the Operations that have yet to run. A promote goes first, since it is for when all else is stuck.
+func (p *pass) waiting() []*v1.Operation {
+	waiting := slices.DeleteFunc(slices.Clone(p.all), func(op *v1.Operation) bool {
+		return ended(op) || op.Spec.Automatic || op.Spec.Cancel || op.Spec.DatabaseUID != string(p.object.UID) || p.runs(op)
+	})
+	if at := slices.IndexFunc(waiting, func(op *v1.Operation) bool { return op.Spec.Type == v1.OperationPromote }); at > 0 {
+		waiting[0], waiting[at] = waiting[at], waiting[0]
+	}
+	return waiting
+}
+
+func (p *pass) runs(op *v1.Operation) bool {
+	stored, _ := p.Record(p.db)
+	return stored != nil && stored.Operation != nil && stored.Operation.UID == string(op.UID)
+}
+
+func (p *pass) prune(ctx context.Context) error {
+	done := slices.DeleteFunc(slices.Clone(p.all), func(op *v1.Operation) bool { return !ended(op) })
+	for _, op := range done[:max(0, len(done)-kept)] {
+		if err := p.Ballast.Operations(op.Namespace).Delete(ctx, op.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("pruning Operation %s: %w", op.Name, err)
+		}
+	}
+	return nil
+}
+
+// abandon ends the Operations that will never run: those cancelled while waiting, and those of a deleted Database.
+func (p *pass) abandon(ctx context.Context) error {
+	for _, op := range p.all {
+		var why progress
+		switch {
+		case ended(op):
+			continue
+		case op.Spec.Cancel && !p.runs(op):
+			why = failed("Cancelled", "it was cancelled")
+		case p.object != nil && string(p.object.UID) == op.Spec.DatabaseUID:
+			continue
+		default:
+			// The cache of Databases may be behind that of Operations.
+			live, err := p.Ballast.Databases(p.db.Namespace).Get(ctx, p.db.Name, metav1.GetOptions{})
+			if err == nil && string(live.UID) == op.Spec.DatabaseUID {
+				continue
+			} else if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+			why = failed("DatabaseDeleted", "its Database was deleted")
+		}
+		if err := p.report(ctx, op, op.DeepCopy(), why); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin marks the Operation first. That write fails if the cache is behind, so one that has ended never runs again.
+func (p *pass) begin(ctx context.Context, op *v1.Operation) error {
+	next := op.DeepCopy()
+	note(next, "Started", "", time.Now())
+	next.Status.Phase, next.Status.Message = v1.OperationRunning, "starting"
+	if _, err := p.Ballast.Operations(op.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	return p.swap(ctx, func(r *record.Record) {
+		r.Operation = &record.Operation{Name: op.Name, UID: string(op.UID), Started: time.Now()}
+	})
+}
+
+func (p *pass) advance(ctx context.Context) error {
+	running := p.stored.Operation
+	op := p.Operations.Get(p.db.Namespace, running.Name)
+	if op == nil {
+		var err error
+		if op, err = p.Ballast.Operations(p.db.Namespace).Get(ctx, running.Name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	if op == nil || string(op.UID) != running.UID || ended(op) {
+		return p.swap(ctx, func(r *record.Record) {
+			r.Operation = nil
+			r.Journal = slices.DeleteFunc(slices.Clone(r.Journal), func(e record.Entry) bool { return e.Done && asked(running, e) })
+		})
+	}
+	next := op.DeepCopy()
+	var (
+		outcome progress
+		err     error
+	)
+	switch queue := p.waiting(); {
+	case op.Spec.Cancel:
+		outcome = failed("Cancelled", "it was cancelled")
+	case len(queue) > 0 && queue[0].Spec.Type == v1.OperationPromote:
+		outcome = failed("Superseded", "it made way for "+queue[0].Name)
+	case op.Spec.Type == v1.OperationSwitchover || op.Spec.Type == v1.OperationPromote:
+		outcome, err = p.changePrimary(ctx, next)
+	case op.Spec.Type == v1.OperationRestart:
+		outcome, err = p.restart(ctx, next)
+	case op.Spec.Type == v1.OperationRebuild:
+		outcome, err = p.rebuild(ctx, next)
+	case op.Spec.Type == v1.OperationDrill:
+		outcome, err = p.drill(ctx, next)
+	default:
+		outcome = failed("Unknown", "this controller does not know its type")
+	}
+	if err != nil {
+		return err
+	}
+	return p.report(ctx, op, next, outcome)
+}
+
+func (p *pass) swap(ctx context.Context, change func(*record.Record)) error {
+	next := p.stored.Record
+	if next.Operation != nil {
+		next.Operation = new(*next.Operation)
+	}
+	change(&next)
+	swapped, err := p.Swap(ctx, p.stored, next)
+	if err != nil {
+		return fmt.Errorf("updating the record: %w", err)
+	}
+	p.stored = swapped
+	return nil
+}
+
+// progress is where an Operation stands after a look.
+type progress struct {
+	phase           v1.OperationPhase
+	reason, message string
+}
+
+func waiting(message string) progress { return progress{v1.OperationRunning, "", message} }
+
+func complete(message string) progress { return progress{v1.OperationComplete, "Complete", message} }
+
+func failed(reason, message string) progress { return progress{v1.OperationFailed, reason, message} }
+
+// note adds a step, unless the Operation has it.
+func note(op *v1.Operation, name, message string, at time.Time) {
+	if !slices.ContainsFunc(op.Status.Steps, func(s v1.OperationStep) bool { return s.Name == name && s.Message == message }) {
+		op.Status.Steps = append(op.Status.Steps, v1.OperationStep{Name: name, Message: message, Time: metav1.NewMicroTime(at)})
+	}
+}
+
+// report writes an Operation's status. One that ends is also logged, whole, as a line of JSON.
+func (p *pass) report(ctx context.Context, last, next *v1.Operation, outcome progress) error {
+	next.Status.Phase, next.Status.Message = outcome.phase, control.Printable(outcome.message)
+	if outcome.phase != v1.OperationRunning {
+		next.Status.Conditions = []metav1.Condition{{
+			Type: string(outcome.phase), Status: metav1.ConditionTrue, ObservedGeneration: next.Generation,
+			LastTransitionTime: metav1.Now(), Reason: outcome.reason, Message: next.Status.Message,
+		}}
+	}
+	if equality.Semantic.DeepEqual(last.Status, next.Status) {
+		return nil
+	}
+	written, err := p.Ballast.Operations(next.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	if err != nil || !ended(written) {
+		return err
+	}
+	kind := corev1.EventTypeNormal
+	if outcome.phase == v1.OperationFailed {
+		kind = corev1.EventTypeWarning
+	}
+	p.Event(p.db, next.Spec.DatabaseUID, kind, string(next.Spec.Type)+string(outcome.phase), next.Name+": "+next.Status.Message)
+	written.APIVersion, written.Kind, written.ManagedFields = v1.SchemeGroupVersion.String(), "Operation", nil
+	return json.NewEncoder(os.Stdout).Encode(written)
+}
+
+// create makes an Operation of Ballast's own. Its name follows from id, so that it is made only once.
+func (p *pass) create(ctx context.Context, id string, spec v1.OperationSpec) (*v1.Operation, error) {
+	name := fmt.Sprintf("%s-%s-%.4x", p.db.Name, strings.ToLower(string(spec.Type)), sha256.Sum256([]byte(p.stored.Owner.UID+id)))
+	if op := p.Operations.Get(p.db.Namespace, name); op != nil {
+		return op, nil
+	}
+	spec.Database, spec.DatabaseUID, spec.Cause = p.db.Name, p.stored.Owner.UID, control.Printable(spec.Cause)
+	return p.Ballast.Operations(p.db.Namespace).Create(ctx, &v1.Operation{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})
+}

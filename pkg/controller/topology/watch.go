@@ -1,0 +1,138 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
+	rules "github.com/ballast-db/ballast/internal/topology"
+)
+
+const (
+	// lapseAfter is how long a replica may be missing from the primary's followers before it leaves the rule.
+	// Under Preferred, commits are waiting meanwhile.
+	lapseAfter, lapseAfterPreferred = 10 * time.Second, 2 * time.Second
+	// Failovers count as repeating when each comes this soon after the last, and from the fourth on each waits twice as long.
+	repeatWithin, freeRepeats, mostDoublings = 30 * time.Second, 2, 5
+)
+
+// watch holds one database's timers. They start afresh in each term, which can only delay a step.
+type watch struct {
+	// silent is since when the leader has not been heard, or zero.
+	silent time.Time
+	leader rules.Member
+	// election is the step that the election is in, since stepped. Both are zero with no election.
+	election electionStep
+	stepped  time.Time
+	// missing is since when each member has not followed the primary.
+	missing map[rules.Member]time.Time
+	// repeats counts failovers that came close together, the last of them at failedOver.
+	repeats    int
+	failedOver time.Time
+	// revision is the highest that has been seen, which shows a record that was put back in place.
+	revision int64
+}
+
+type electionStep struct {
+	epoch int64
+	rules.Election
+}
+
+// complete adds to a snapshot what depends on time.
+func (w *watch) complete(s rules.Snapshot, stored *kube.Stored, instances []control.Instance, now time.Time) rules.Snapshot {
+	s.Restored = s.Restored || stored.Revision < w.revision
+	w.revision = max(w.revision, stored.Revision)
+	if election := s.State.Election; election == nil {
+		w.election, w.stepped = electionStep{}, time.Time{}
+	} else if step := (electionStep{s.State.Epoch, *election}); step != w.election {
+		w.election, w.stepped = step, now
+	} else {
+		s.Waited = now.Sub(w.stepped)
+	}
+	s.Suspicion, s.Lapsed = w.suspect(stored, instances, now), w.lapsed(s, now)
+	return s
+}
+
+func (w *watch) suspect(stored *kube.Stored, instances []control.Instance, now time.Time) string {
+	leader, epoch := stored.Topology.Leader()
+	instance := control.Find(instances, leader.Pod)
+	_, heard := instance.Member()
+	if heard || leader != w.leader {
+		w.silent, w.leader = time.Time{}, leader
+	}
+	switch {
+	case epoch == 0:
+		return ""
+	case instance.Is(leader):
+		if fault := cmp.Or(instance.Report.VolumeFault, instance.Report.EngineFault); fault != "" {
+			return fmt.Sprintf("%s reports that %s", leader.Pod, fault)
+		}
+		return ""
+	case heard:
+		return leader.Pod + " has lost its volume"
+	case instance.Pod == nil:
+		return "pod " + leader.Pod + " is gone"
+	case w.silent.IsZero():
+		w.silent = cmp.Or(instance.QuietSince, now)
+	}
+	patience := w.patience(stored.InForce.FailoverAfter, w.silent)
+	witnesses := slices.DeleteFunc(slices.Clone(instances), func(i control.Instance) bool { return i.Report == nil || i.Report.Data != rules.Present })
+	if now.Sub(w.silent) < patience || len(witnesses) == 0 ||
+		slices.ContainsFunc(witnesses, func(i control.Instance) bool { return i.Report.SilentEpoch != epoch }) {
+		return ""
+	}
+	return fmt.Sprintf("neither the controller nor any replica has heard from %s for %s", leader.Pod, patience)
+}
+
+func (w *watch) patience(after time.Duration, silent time.Time) time.Duration {
+	if silent.Sub(w.failedOver) > repeatWithin {
+		w.repeats = 0
+	}
+	return after << min(max(w.repeats-freeRepeats, 0), mostDoublings)
+}
+
+func (w *watch) lapsed(s rules.Snapshot, now time.Time) []rules.Member {
+	last := w.missing
+	w.missing = nil
+	at := slices.IndexFunc(s.Reports, func(r rules.Report) bool { return r.Member == s.State.Primary && r.Duty == rules.Lead })
+	if at < 0 || s.State.Rule() == nil {
+		return nil
+	}
+	limit := lapseAfter
+	if s.Durability == rules.Preferred {
+		limit = lapseAfterPreferred
+	}
+	var lapsed []rules.Member
+	w.missing = map[rules.Member]time.Time{}
+	for _, member := range s.State.Rule().Members {
+		if !slices.Contains(s.Reports[at].Followers, member) {
+			if w.missing[member] = cmp.Or(last[member], now); now.Sub(w.missing[member]) > limit {
+				lapsed = append(lapsed, member)
+			}
+		}
+	}
+	return lapsed
+}
+
+// took notes a step that is now in the record.
+func (w *watch) took(step rules.Step, s rules.Snapshot, now time.Time) {
+	w.revision = s.Revision + 1
+	if step.Action == rules.Open && !w.silent.IsZero() {
+		w.repeats, w.failedOver = w.repeats+1, now
+	}
+}
+
+// again says how soon a timer may run out.
+func (w *watch) again(now time.Time) time.Duration {
+	fresh := func(since time.Time) bool { return now.Sub(since) < time.Minute }
+	switch {
+	case fresh(w.silent) || fresh(w.stepped):
+		return 50 * time.Millisecond
+	case len(w.missing) > 0 || !w.silent.IsZero() || !w.stepped.IsZero():
+		return 500 * time.Millisecond
+	}
+	return 0
+}
