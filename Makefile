@@ -35,6 +35,7 @@ bench: install-local ## Measure speed and memory against the targets
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 40m -run '$(RUN)' ./test/bench
 
 soak: install-local ## Run the tests that take too long for every change
+	go test -count 1 -timeout 3h -run '^TestSimulation$$' ./internal/topology -seeds 1000000
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 3h -run '$(RUN)' ./test/soak
 
 generate: go ## Regenerate code from the API types

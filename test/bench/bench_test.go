@@ -61,11 +61,11 @@ func residentMiB(t *h.T, pod, program string) float64 {
 	return 0
 }
 
-// alone runs a measurement in a namespace that is gone before the next one starts.
+// alone runs a measurement on a database that is gone before the next one starts.
 func alone(test *testing.T, name string, measure func(t *h.T)) {
 	test.Run(name, func(test *testing.T) {
 		t := h.New(test)
 		measure(t)
-		t.Kubectl("delete", "namespace", t.Namespace, "--timeout", h.Patience.String())
+		t.Kubectl("delete", "databases", "--all", "--timeout", h.Patience.String())
 	})
 }

@@ -52,6 +52,7 @@ func TestDatabasesOutliveBallast(test *testing.T) {
 	t.Step("with all of Ballast down, the primary's pod comes back and commits", func(t *h.T) {
 		t.Scale(h.Controller, 0)
 		t.Scale(h.APIServer, 0)
+		t.Write("")
 		t.DeletePods("shop-0")
 		t.AwaitSeed()
 		t.Kubectl("delete", "secret", "shop-keys")

@@ -74,7 +74,7 @@ spec:
   matchConstraints:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
     resourceRules: [{apiGroups: [ballast.db], apiVersions: [v1], operations: [CREATE], resources: [databases]}]
-  validations: [{expression: "object.spec.instances >= 3 && string(object.spec.version) != '16'", message: too frail}]
+  validations: [{expression: "int(object.spec.instances) >= 3 && string(object.spec.version) != '16'", message: too frail}]
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s},
   spec: {policyName: %[1]s, validationActions: [Deny]}}`, t.Namespace))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -130,12 +131,6 @@ func TestFourLines(test *testing.T) {
 	})
 }
 
-// signalEngine signals every process of a pod's engine, by the directory that they all work in.
-func signalEngine(t *h.T, pod, signal string) {
-	t.Helper()
-	t.Shell(pod, `for p in /proc/[0-9]*; do if [ "$p/cwd" -ef /ballast/volume/data/18 ]; then kill -`+signal+` "${p#/proc/}" || true; fi; done`)
-}
-
 func TestACommitWaitsForAReplica(test *testing.T) {
 	t := h.Parallel(test)
 	t.Create()
@@ -143,10 +138,10 @@ func TestACommitWaitsForAReplica(test *testing.T) {
 	conn, observer := t.Connect(h.Primary), t.Connect(h.Primary)
 	t.Contains(conn.Ask("SHOW synchronous_standby_names"), `ANY 1 ("shop-1/`, `"shop-2/`)
 
-	signalEngine(t, "shop-1", "STOP")
+	t.Container("shop-1").Signal(h.Engine, syscall.SIGSTOP)
 	conn.Do("INSERT INTO seed VALUES ('one replica is enough')")
 
-	signalEngine(t, "shop-2", "STOP")
+	t.Container("shop-2").Signal(h.Engine, syscall.SIGSTOP)
 	committed := make(chan error, 1)
 	go func() {
 		_, err := conn.Exec(context.Background(), "INSERT INTO seed VALUES ('none is not')")
@@ -156,8 +151,8 @@ func TestACommitWaitsForAReplica(test *testing.T) {
 	t.Equal("waiting commits", observer.Ask("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"), 1)
 	t.Equal("acknowledged", len(committed), 0)
 
-	signalEngine(t, "shop-1", "CONT")
-	signalEngine(t, "shop-2", "CONT")
+	t.Container("shop-1").Signal(h.Engine, syscall.SIGCONT)
+	t.Container("shop-2").Signal(h.Engine, syscall.SIGCONT)
 	t.OK(<-committed)
 	t.AwaitReady()
 }

@@ -20,8 +20,8 @@ func TestADeletedPodComesBack(test *testing.T) {
 	for _, pods := range [][]string{{"shop-1"}, {"shop-0"}, {"shop-0", "shop-1", "shop-2"}} {
 		t.DeletePods(pods...)
 		t.AwaitSeed()
-		t.AwaitReady()
-		t.AwaitField("pods", `{.items[*].metadata.labels.ballast\.db/role}`, "primary replica replica")
+		t.AwaitSettled()
+		awaitOnePrimary(t, t.Primary())
 	}
 	t.Equal("members", t.Record().Topology.Members, before)
 }
@@ -53,13 +53,14 @@ func TestLostVolumes(test *testing.T) {
 		t.Equal("its data", t.Superuser("shop-2", "SELECT word FROM seed"), "blåbær")
 		t.Equal("slots", t.Superuser("shop-0", "SELECT count(*) FROM pg_replication_slots"), 2)
 	})
-	t.Step("a primary never starts empty", func(t *h.T) {
+	t.Step("a primary that has no replica never starts empty", func(t *h.T) {
+		t.Kubectl("scale", "db", "shop", "--replicas", "1")
+		t.AwaitReady()
 		volume := t.VolumePath("shop-0")
 		t.OK(os.Rename(filepath.Join(volume, "data"), filepath.Join(volume, ".aside")))
 		t.Kubectl("delete", "pod", "shop-0")
-		t.AwaitCondition("Stalled", "True", "PrimaryVolumeLost")
+		t.AwaitCondition("Available", "False", "FailoverWaiting", "shop-0 has lost its volume, but only shop-0")
 		t.Equal("the volume", t.Shell("shop-0", "ls /ballast/volume"), "member.json")
-		t.AwaitAnswer(h.Replicas, "SELECT word FROM seed", "blåbær")
 	})
 }
 

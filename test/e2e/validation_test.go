@@ -63,12 +63,17 @@ func TestRights(test *testing.T) {
 	}
 	t.Step("roles aggregate", func(t *h.T) {
 		for question, want := range map[string]string{
-			"list databases":                         "no yes yes yes",
-			"create databases":                       "no no yes yes",
-			"delete databases":                       "no no yes yes",
-			"update databases --subresource=status":  "no no no no",
-			"list engines --all-namespaces":          "yes yes yes yes",
-			"list databases --namespace=kube-system": "no no no no",
+			"list databases":                            "no yes yes yes",
+			"create databases":                          "no no yes yes",
+			"delete databases":                          "no no yes yes",
+			"update databases --subresource=status":     "no no no no",
+			"update databases --subresource=scale":      "no no yes yes",
+			"create databases --subresource=switchover": "no no yes yes",
+			"create databases --subresource=promote":    "no no no yes",
+			"list operations":                           "no yes yes yes",
+			"create operations":                         "no no no no",
+			"list engines --all-namespaces":             "yes yes yes yes",
+			"list databases --namespace=kube-system":    "no no no no",
 		} {
 			var answers []string
 			for _, user := range []string{"stranger", "view", "edit", "admin"} {

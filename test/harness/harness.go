@@ -81,8 +81,9 @@ func (t *T) Step(name string, step func(t *T)) {
 
 func (t *T) dump() {
 	for _, args := range [][]string{
-		{"get", "databases,pods,pvc", "-o", "wide"},
+		{"get", "databases,operations,pods,pvc", "-o", "wide"},
 		{"get", "events", "--field-selector", "involvedObject.kind=Database", "--sort-by", "lastTimestamp"},
+		{"get", "configmap", "shop-record", "-o", `jsonpath={.data.record\.json}`},
 		{"logs", "-l", "ballast.db/component=member", "--prefix", "--tail", "40", "--max-log-requests", "20", "--pod-running-timeout", "1s", "--request-timeout", "5s"},
 	} {
 		output, _ := t.Try("", args...)

@@ -1,0 +1,114 @@
+//go:build cluster
+
+package bench
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+type fault struct {
+	name         string
+	target       float64
+	besideLeader bool
+	// inject returns what undoes the fault, if anything must.
+	inject func(t *h.T, primary string) func()
+}
+
+func onNode(how string) func(*h.T, string) func() {
+	return func(t *h.T, pod string) func() { return t.Break(how, t.Node(pod)) }
+}
+
+const replicaFault, silenceTarget = "a replica's node powered off", 3.5
+
+func TestFailover(test *testing.T) {
+
+	for _, f := range []fault{
+		{"switchover", 1, false, func(t *h.T, _ string) func() { t.Start("switchover", ""); return nil }},
+		{"primary's pod deleted", 1.5, false, func(t *h.T, pod string) func() { t.Kubectl("delete", "pod", pod, "--wait=false"); return nil }},
+		{"engine killed", 1.5, false, func(t *h.T, pod string) func() { t.Container(pod).Signal(h.Engine, syscall.SIGKILL); return nil }},
+		{"primary's node frozen", silenceTarget, false, onNode("freeze")},
+		{"primary's node cut off", silenceTarget, false, onNode("cut")},
+		{"primary's node powered off", silenceTarget, false, onNode("kill")},
+		{"cut off with the leading controller", 10, true, onNode("cut")},
+		{replicaFault, 0.5, false, func(t *h.T, pod string) func() { return onNode("kill")(t, t.Others(pod)[0]) }},
+	} {
+		alone(test, f.name, func(t *h.T) {
+			t.Create()
+			show(measure(t, f)...)
+		})
+	}
+
+}
+
+func measure(t *h.T, f fault) []*figure {
+	pause := &figure{name: f.name, unit: "s", target: f.target}
+	figures := []*figure{pause}
+	for _, part := range []string{"detect", "fence", "promote and repoint", "Service and reconnect"} {
+		figures = append(figures, &figure{name: "  " + part, unit: "s"})
+	}
+	var silenced time.Time
+	for run := range runs {
+		primary := t.MovePrimary(f.besideLeader)
+		// Failovers that keep coming within 30 s of each other are meant to take longer.
+		if run == 3 && f.target == silenceTarget {
+			time.Sleep(time.Until(silenced.Add(31 * time.Second)))
+		}
+		writer := t.Write("")
+		// kube-proxy applies one change a second, so that of the last run must be over.
+		time.Sleep(1200 * time.Millisecond)
+		start := time.Now()
+		mend := f.inject(t, primary)
+		if f.name == replicaFault {
+			t.Eventually("the replica has left the rule", func() error { return h.Same("named", len(t.Record().Topology.Named()), 2) })
+		} else {
+			t.AwaitNewPrimary(primary)
+		}
+		writer.AwaitMore()
+		silenced = time.Now()
+		writer.Stop()
+		longest, end := writer.Pause(start)
+		pause.samples = append(pause.samples, longest.Seconds())
+		if f.name != replicaFault {
+			for i, part := range parts(t, end.Add(-longest), end, start) {
+				figures[i+1].samples = append(figures[i+1].samples, part)
+			}
+		}
+		if mend != nil {
+			mend()
+		}
+		t.AwaitSettled()
+		writer.Check()
+	}
+	return figures
+}
+
+// parts divides a pause by the steps of the Operation behind it. The controller's clock is this machine's.
+func parts(t *h.T, from, to, injected time.Time) []float64 {
+	at := map[string]time.Time{}
+	t.Eventually("the change of primary is an Operation", func() error {
+		var list v1.OperationList
+		t.Decode(t.Kubectl("get", "operations", "-o", "json"), &list)
+		for _, op := range list.Items {
+			for _, step := range op.Status.Steps {
+				if step.Time.After(injected) {
+					at[step.Name] = step.Time.Time
+				}
+			}
+		}
+		return h.Same("activated", !at["PrimaryActivated"].IsZero(), true)
+	})
+	var seconds []float64
+	for _, mark := range []time.Time{at["EpochOpened"], at["CandidateChosen"], at["PrimaryActivated"], to} {
+		// A primary that hands over serves on for a moment after the epoch is opened.
+		seconds = append(seconds, max(0, mark.Sub(from).Seconds()))
+		if mark.After(from) {
+			from = mark
+		}
+	}
+	return seconds
+}

@@ -1,0 +1,252 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/layout"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// Container is a database container's processes, as this machine sees them.
+type Container struct {
+	t      *T
+	volume os.FileInfo
+}
+
+// Container returns a pod's database container.
+func (t *T) Container(pod string) Container {
+	t.Helper()
+	volume, err := os.Stat(t.VolumePath(pod))
+	t.OK(err)
+	return Container{t, volume}
+}
+
+func (c Container) processes(program string) []int {
+	all, err := procfs.AllProcs()
+	c.t.OK(err)
+	var pids []int
+	for _, process := range all {
+		command, _ := process.CmdLine()
+		if mounted, err := os.Stat(fmt.Sprintf("/proc/%d/root%s", process.PID, layout.Volume)); err == nil && os.SameFile(mounted, c.volume) && len(command) > 0 && strings.Contains(title(command[0]), program) {
+			pids = append(pids, process.PID)
+		}
+	}
+	return pids
+}
+
+// title returns a program's name, or the title that a process of PostgreSQL has given itself.
+func title(command string) string {
+	if strings.HasPrefix(command, "/") {
+		return filepath.Base(command)
+	}
+	return command
+}
+
+// Programs in a Container, for Signal.
+const (
+	Everything   = ""
+	Engine       = "postgres"
+	Checkpointer = "postgres: checkpointer"
+	Agent        = "ballast-agent"
+)
+
+// Signal signals every process of a program. What is stopped is continued after the test.
+func (c Container) Signal(program string, signal syscall.Signal) {
+	if signal == syscall.SIGSTOP {
+		c.t.Cleanup(func() { c.Signal(program, syscall.SIGCONT) })
+	}
+	// The second pass gets what was forked during the first.
+	for range 2 {
+		for _, pid := range c.processes(program) {
+			_ = syscall.Kill(pid, signal)
+		}
+	}
+}
+
+// Drop has the container's network drop the incoming packets that an nftables match describes, until the result
+// is called.
+func (c Container) Drop(match string) func() {
+	c.t.Helper()
+	pid := fmt.Sprint(c.processes(Agent)[0])
+	nft := func(script string) {
+		_, err := Command(script, "nsenter", "-t", pid, "-n", "nft", "-f", "-")
+		c.t.OK(err)
+	}
+	nft("table ip fault { chain in { type filter hook input priority 0; " + match + " drop; }; }")
+	return func() { nft("delete table ip fault") }
+}
+
+// StutterHostAPI stops the local cluster's kube-apiserver this many times, each for longer than the controller's lease.
+func (t *T) StutterHostAPI(times int) {
+	t.Helper()
+	for range times {
+		t.signalHostAPI(syscall.SIGSTOP)
+		time.Sleep(6 * time.Second)
+		t.signalHostAPI(syscall.SIGCONT)
+		time.Sleep(1500 * time.Millisecond)
+	}
+}
+
+func (t *T) signalHostAPI(signal syscall.Signal) {
+	t.Helper()
+	all, err := procfs.AllProcs()
+	t.OK(err)
+	for _, process := range all {
+		if command, _ := process.CmdLine(); len(command) > 0 && command[0] == "kube-apiserver" && slices.Contains(command, State("pki", "apiserver.crt")) {
+			t.OK(syscall.Kill(process.PID, signal))
+			return
+		}
+	}
+	t.Fatal("the cluster has no kube-apiserver")
+}
+
+// Break does kill, freeze or cut to a node, and returns what undoes that. It is undone after the test at the latest.
+func (t *T) Break(fault, node string) func() {
+	t.Helper()
+	t.Cluster(fault, node)
+	broken := true
+	mend := func() {
+		if broken {
+			broken = false
+			t.Cluster(map[string]string{"kill": "boot", "freeze": "thaw", "cut": "heal"}[fault], node)
+		}
+	}
+	t.Cleanup(mend)
+	return mend
+}
+
+// Primary returns the pod that the record names as primary.
+func (t *T) Primary() string {
+	t.Helper()
+	return t.Record().Topology.Primary.Pod
+}
+
+// Others returns the pods of the spec but these.
+func (t *T) Others(pods ...string) []string {
+	t.Helper()
+	var others []string
+	for stored, i := t.Record(), 0; i < stored.InForce.Instances; i++ {
+		if pod := stored.Database.Pod(i); !slices.Contains(pods, pod) {
+			others = append(others, pod)
+		}
+	}
+	return others
+}
+
+// Node returns a pod's node.
+func (t *T) Node(pod string) string {
+	t.Helper()
+	return t.Pod(pod).Spec.NodeName
+}
+
+// LeaderNode returns the node of the leading controller.
+func (t *T) LeaderNode() string {
+	t.Helper()
+	return t.Field("pod/"+t.Leader(), "{.spec.nodeName}", "-n", System)
+}
+
+// AwaitNewPrimary waits until another pod than old has been activated, and returns it.
+func (t *T) AwaitNewPrimary(old string) string {
+	t.Helper()
+	t.Eventually("there is another primary than "+old, func() error { return Same("changed", t.Primary() != old, true) })
+	return t.Primary()
+}
+
+// Subresource returns the path of a subresource of Database shop.
+func (t *T) Subresource(name string) string {
+	return "/apis/ballast.db/v1/namespaces/" + t.Namespace + "/databases/shop/" + name
+}
+
+// Start creates a subresource, and returns the Operation's name.
+func (t *T) Start(subresource, target string) string {
+	t.Helper()
+	var op v1.Operation
+	t.OK(t.Ballast.BallastV1().RESTClient().Post().AbsPath(t.Subresource(subresource)).
+		Body(&v1.OperationRequest{Spec: v1.OperationRequestSpec{Target: target}}).Do(t.Context()).Into(&op))
+	return op.Name
+}
+
+// Operate runs an Operation, which must complete.
+func (t *T) Operate(subresource, target string) *v1.Operation {
+	t.Helper()
+	return t.AwaitEnd(t.Start(subresource, target), v1.OperationComplete)
+}
+
+// AwaitEnd waits until an Operation has ended, which it must do in this way.
+func (t *T) AwaitEnd(name string, end v1.OperationPhase) (op *v1.Operation) {
+	t.Helper()
+	t.Eventually(name+" has ended", func() (err error) {
+		if op, err = t.Ballast.BallastV1().Operations(t.Namespace).Get(t.Context(), name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		return Same("conditions of "+op.Status.Message, len(op.Status.Conditions), 1)
+	})
+	if !meta.IsStatusConditionTrue(op.Status.Conditions, string(end)) {
+		t.Fatalf("%s is %s: %s", name, op.Status.Phase, op.Status.Message)
+	}
+	return op
+}
+
+// AwaitOperation waits for a completed Operation of this type for which wanted is true.
+func (t *T) AwaitOperation(kind v1.OperationType, wanted func(*v1.Operation) bool) (found *v1.Operation) {
+	t.Helper()
+	t.Eventually(fmt.Sprint("there is such a complete ", kind), func() error {
+		list, err := t.Ballast.BallastV1().Operations(t.Namespace).List(t.Context(), metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, op := range list.Items {
+			if op.Spec.Type == kind && op.Status.Phase == v1.OperationComplete && wanted(&op) {
+				found = &op
+				return nil
+			}
+		}
+		return fmt.Errorf("none of the %d is", len(list.Items))
+	})
+	return found
+}
+
+// AwaitCause is AwaitOperation for one whose cause holds this text.
+func (t *T) AwaitCause(kind v1.OperationType, cause string) *v1.Operation {
+	t.Helper()
+	return t.AwaitOperation(kind, func(op *v1.Operation) bool { return strings.Contains(op.Spec.Cause, cause) })
+}
+
+// MovePrimary switches over, if need be, to a pod whose node is or is not the leading controller's.
+func (t *T) MovePrimary(besideLeader bool) string {
+	t.Helper()
+	leader, primary := t.LeaderNode(), t.Primary()
+	for _, pod := range append([]string{primary}, t.Others(primary)...) {
+		if (t.Node(pod) == leader) == besideLeader {
+			if pod != primary {
+				t.Operate("switchover", pod)
+				t.AwaitSettled()
+			}
+			return pod
+		}
+	}
+	t.Fatal("no pod is placed like that")
+	return ""
+}
+
+// AwaitSettled is AwaitReady for just after a change of primary, which the status may not show yet.
+func (t *T) AwaitSettled() {
+	t.Helper()
+	t.Eventually("every instance is in the rule", func() error {
+		stored := t.Record()
+		state := stored.Topology
+		return Same("settled", state.Election == nil && len(state.Rules) == 1 && len(state.Named()) == stored.InForce.Instances &&
+			t.Database().Status.Primary == state.Primary.Pod, true)
+	})
+	t.AwaitReady()
+}

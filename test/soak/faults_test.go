@@ -1,0 +1,88 @@
+//go:build cluster
+
+package soak
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+var (
+	count = flag.Int("faults", 100, "how many faults to inject")
+	seed  = flag.Uint64("seed", 1, "which sequence of faults")
+)
+
+func TestRandomFaults(test *testing.T) {
+	t := h.New(test)
+	t.Create("storage: {size: 2Gi}")
+	random := rand.New(rand.NewPCG(*seed, 0))
+	// Whichever node is cut off, there is a client on each side. Those on nodes outlive no power cut, so each
+	// partition gets its own.
+	writers := []*h.Writer{t.Write("")}
+	for i := range *count {
+		primary := t.Primary()
+		pod := primary
+		if random.IntN(3) == 0 {
+			pod = t.Others(primary)[random.IntN(2)]
+		}
+		fault := []string{"engine", "agent", "pod", "force", "switchover", "cut", "cut", "freeze", "kill", "engine"}[random.IntN(10)]
+		start, mend := time.Now(), func() {}
+		var inside *h.Writer
+		switch fault {
+		case "engine":
+			t.Container(pod).Signal(h.Engine, syscall.SIGKILL)
+		case "agent":
+			t.Container(pod).Signal(h.Agent, syscall.SIGKILL)
+		case "pod":
+			t.Kubectl("delete", "pod", pod)
+		case "force":
+			t.Kubectl("delete", "pod", pod, "--force")
+		case "switchover":
+			t.Operate("switchover", "")
+		case "cut":
+			inside = t.Write(t.Node(pod))
+			fallthrough
+		default:
+			mend = t.Break(fault, t.Node(pod))
+			// Mending at a random moment catches failovers at every step.
+			if time.Sleep(time.Duration(random.IntN(3500)) * time.Millisecond); pod == primary && random.IntN(2) == 0 {
+				t.AwaitNewPrimary(primary)
+				writers[0].AwaitMore()
+			}
+		}
+		mend()
+		writers[0].AwaitMore()
+		if fault == "agent" {
+			// The kubelet backs off further each time that a container ends, and a new pod starts afresh.
+			t.Kubectl("delete", "pod", pod, "--force")
+		}
+		t.AwaitSettled()
+		if inside != nil {
+			inside.Stop()
+			writers = append(writers, inside)
+			inside.Check()
+		}
+		writers[0].Check()
+		pause, _ := writers[0].Pause(start)
+		fmt.Printf("%3d: %-10s %s, primary %s then %s, paused %.1f s\n", i+1, fault, pod, primary, t.Primary(), pause.Seconds())
+	}
+	t.Finish(writers[0])
+	for _, writer := range writers {
+		writer.Check()
+	}
+}
+
+func TestNoFailoverWhileTheHostStuttersForMinutes(test *testing.T) {
+	t := h.New(test)
+	t.Create()
+	writer := t.Write("")
+	t.StutterHostAPI(24)
+	t.Finish(writer)
+	t.Equal("epoch", t.Record().Topology.Epoch, 1)
+}
