@@ -22,7 +22,7 @@ const (
 )
 
 func (l *loop) lead(ctx context.Context, orders *orders, duty topology.Duty) error {
-	if l.strike(ctx, orders) || time.Since(l.crashed) < crashGrace && l.listeners.Load() > 0 && len(orders.record.Topology.Members) > 1 {
+	if l.strike(ctx, orders) || l.standsAside(orders) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
@@ -43,6 +43,12 @@ func (l *loop) lead(ctx context.Context, orders *orders, duty topology.Duty) err
 	}
 	_, err := l.observe(ctx, orders, problem)
 	return errors.Join(problem, err)
+}
+
+// standsAside reports whether a primary that has just crashed leaves the field, and the CPU, to a failover.
+func (l *loop) standsAside(orders *orders) bool {
+	state := orders.record.Topology
+	return time.Since(l.crashed) < crashGrace && l.listeners.Load() > 0 && state.Primary == orders.Member && len(state.Members) > 1
 }
 
 // close has the engine reconfigured if it is to be closed or opened to applications.
@@ -91,7 +97,7 @@ func (l *loop) strike(ctx context.Context, orders *orders) bool {
 }
 
 func (l *loop) fence(ctx context.Context, orders *orders) error {
-	if l.enforced == orders {
+	if l.enforced == orders || l.standsAside(orders) {
 		return nil
 	}
 	state := orders.record.Topology

@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,6 +26,7 @@ func TestNodeFaults(test *testing.T) {
 		old := t.MovePrimary(false)
 		node := t.Node(old)
 		inside, session, cancelled := t.Write(node), t.ConnectAs(t.LoginFrom(node)), t.ConnectAs(t.LoginFrom(node))
+		observer := t.ConnectAs(t.LoginFrom(node))
 		heal := t.Break("cut", node)
 		ended := make(chan error, 2)
 		for _, conn := range []h.Conn{session, cancelled} {
@@ -36,11 +38,12 @@ func TestNodeFaults(test *testing.T) {
 			}()
 		}
 		// The one exception: a commit whose wait the client cancels is reported as done, with a warning.
-		t.Eventually("the cancelled commit returns", func() error {
-			_ = cancelled.PgConn().CancelRequest(t.Context())
-			return h.Same("returned", len(ended) > 0, true)
+		t.Eventually("that commit waits", func() error {
+			return h.Same("wait", observer.Ask(fmt.Sprint("SELECT wait_event FROM pg_stat_activity WHERE pid = ", cancelled.PgConn().PID())), "SyncRep")
 		})
+		t.OK(cancelled.PgConn().CancelRequest(t.Context()))
 		t.OK(<-ended)
+		t.Equal("what another session reads of it", observer.Ask("SELECT count(*) FROM writes WHERE writer = 'cut'"), 1)
 		t.AwaitNewPrimary(old)
 		promoted := time.Now()
 		if err := <-ended; err == nil || errors.Is(err, context.DeadlineExceeded) {

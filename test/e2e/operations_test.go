@@ -62,7 +62,7 @@ func TestOperations(test *testing.T) {
 		t.Contains(t.Kubectl("-n", h.System, "logs", t.Leader()), `"name":"`+op.Name+`"`)
 		awaitOnePrimary(t, t.AwaitNewPrimary("shop-0"))
 		t.AwaitSettled()
-		t.Equal("rewound", strings.Contains(t.Kubectl("logs", "shop-0"), "rewinding"), false)
+		t.Equal("clean stops of the old primary, with initdb's", strings.Count(t.Kubectl("logs", "shop-0"), "database system was shut down at"), 2)
 	})
 	t.Step("a switchover passes a stuck replica by, and one to it changes nothing", func(t *h.T) {
 		stuck := t.Others(t.Primary(), "shop-0")[0]
@@ -126,7 +126,7 @@ func TestOperationsQueueAreCancelledAndArePruned(test *testing.T) {
 }
 
 func TestScaling(test *testing.T) {
-	t := h.Parallel(test)
+	t := h.New(test) // Nine instances leave no CPU for another test.
 	t.Create("instances: 1")
 	writer := t.Write("")
 	reach := func(t *h.T, instances int) {
