@@ -39,6 +39,8 @@ clusterDNS: [$HUB]
 clusterDomain: cluster.local
 resolvConf: ""
 failCgroupV1: false
+# With no cgroups to resize, the kubelet panics in that code when a pod is deleted by force.
+featureGates: {InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 oomScoreAdj: 0
