@@ -2,7 +2,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
-.PHONY: help up down deploy test lint unit e2e bench soak generate install-local go
+.PHONY: help up cluster down dist push deploy test lint unit e2e bench soak generate install-local go
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -11,8 +11,17 @@ help: ## List these targets
 up: install-local ## Start a local cluster with Ballast and one database, or update it (Linux, root)
 	@hack/demo
 
+cluster: ## Start the local cluster with the images but without Ballast, to install it by hand
+	@hack/install-local --bare
+
 down: ## Remove the local cluster and all its data
 	@hack/cluster down
+
+dist: ## Build the plugin, its krew manifest, the chart, the images and checksums into dist/
+	@hack/dist
+
+push: go ## Push the images to REGISTRY
+	@go run ./hack/images push "$(REGISTRY)" >/dev/null
 
 deploy: ## Push images to REGISTRY and install Ballast in kubectl's current cluster
 	@hack/deploy "$(REGISTRY)"
@@ -30,6 +39,7 @@ unit: go ## Run the unit tests with the race detector
 
 e2e: install-local ## Run the end-to-end tests in the local cluster; RUN=pattern picks some
 	@hack/seaweedfs
+	@hack/prometheus promtool --version >/dev/null 2>&1
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 50m -parallel 3 -run '$(RUN)' ./test/e2e
 
 bench: install-local ## Measure speed and memory against the targets
@@ -40,7 +50,7 @@ soak: install-local ## Run the tests that take too long for every change
 	go test -count 1 -timeout 3h -run '^TestSimulation$$' ./internal/topology -seeds 1000000
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 3h -run '$(RUN)' ./test/soak
 
-generate: go ## Regenerate code from the API types
+generate: go ## Regenerate code and the API reference from the types, and install.yaml from the chart
 	hack/generate
 
 install-local:

@@ -1,3 +1,4 @@
+# Rendered from artifacts/chart by 'make generate'.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -10,54 +11,22 @@ metadata: {name: ballast-critical}
 value: 1000000000
 description: While Ballast's API server is down, discovery fails and no namespace finishes deleting.
 ---
-# Roles for users.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: ballast:view
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
-rules:
-- {apiGroups: [ballast.db], resources: [databases, databases/status, databases/scale, databases/history, operations, operations/status], verbs: [get, list, watch]}
-- {apiGroups: [ballast.db], resources: [backups, backups/status, backupstores, backupstores/status], verbs: [get, list, watch]}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: ballast-controller, namespace: "ballast-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: ballast-controller}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: ballast:edit
-  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
-rules:
-- {apiGroups: [ballast.db], resources: [databases, backups, backupstores], verbs: [create, update, patch, delete, deletecollection]}
-- {apiGroups: [ballast.db], resources: [databases/scale], verbs: [update, patch]}
-- {apiGroups: [ballast.db], resources: [databases/switchover, databases/restart, databases/rebuild, databases/backup, databases/rotate, databases/rollback], verbs: [create]}
-# To cancel one.
-- {apiGroups: [ballast.db], resources: [operations], verbs: [update, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: ballast:admin
-  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
-rules:
-- {apiGroups: [ballast.db], resources: [databases/promote, databases/drill, databases/restore, backups/purge], verbs: [create]}
----
-# Engines are cluster-wide, so a binding in a namespace could not grant them.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: "ballast:engines"}
-rules:
-- {apiGroups: [ballast.db], resources: [engines], verbs: [get, list, watch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: "ballast:engines"}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:engines"}
-subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
----
-# The API server.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: ballast-apiserver, namespace: ballast-system}
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ballast-controller, namespace: "ballast-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -84,130 +53,11 @@ rules:
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+# Finding an agent for a live subresource, and recording who has used one.
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
 # Its own caBundle.
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.ballast.db], verbs: [get, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: "ballast:apiserver"}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:apiserver"}
-subjects:
-- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: ballast-apiserver, namespace: ballast-system}
-rules:
-- {apiGroups: [""], resources: [secrets], verbs: [create]}
-- {apiGroups: [""], resources: [secrets], resourceNames: [ballast-apiserver-ca], verbs: [get]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [list, watch]}
-# Only dry runs, by which the host checks spec.pod.
-- {apiGroups: [""], resources: [podtemplates], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: ballast-apiserver, namespace: ballast-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-apiserver}
-subjects:
-- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: ballast-apiserver-authentication-reader, namespace: kube-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
-subjects:
-- {kind: ServiceAccount, name: ballast-apiserver, namespace: ballast-system}
----
-apiVersion: v1
-kind: Service
-metadata: {name: ballast-apiserver, namespace: ballast-system}
-spec:
-  selector: {app.kubernetes.io/name: ballast-apiserver}
-  ports:
-  - {name: https, port: 443, targetPort: https}
----
-# The server fills in spec.caBundle.
-apiVersion: apiregistration.k8s.io/v1
-kind: APIService
-metadata: {name: v1.ballast.db}
-spec:
-  group: ballast.db
-  version: v1
-  groupPriorityMinimum: 1000
-  versionPriority: 15
-  service: {name: ballast-apiserver, namespace: ballast-system}
----
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {name: ballast-apiserver, namespace: ballast-system}
-spec:
-  # Each replica would have an etcd of its own. Raise this only with --etcd-servers.
-  replicas: 1
-  serviceName: ballast-apiserver
-  podManagementPolicy: Parallel
-  selector:
-    matchLabels: {app.kubernetes.io/name: ballast-apiserver}
-  template:
-    metadata:
-      labels: {app.kubernetes.io/name: ballast-apiserver}
-    spec:
-      serviceAccountName: ballast-apiserver
-      priorityClassName: ballast-critical
-      enableServiceLinks: false
-      tolerations:
-      - {key: ballast.db/system, operator: Exists}
-      affinity:
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-          - weight: 100
-            preference:
-              matchExpressions:
-              - {key: ballast.db/system, operator: Exists}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-      - name: apiserver
-        image: ghcr.io/ballast-db/ballast-apiserver:v0.1.0
-        ports:
-        - {name: https, containerPort: 10250}
-        readinessProbe:
-          httpGet: {scheme: HTTPS, port: https, path: /readyz}
-          periodSeconds: 2
-          timeoutSeconds: 5
-        livenessProbe:
-          # Restarting would not bring an outside etcd back.
-          httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
-          timeoutSeconds: 5
-          failureThreshold: 12
-        resources:
-          requests: {cpu: 100m, memory: 192Mi}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
-        volumeMounts:
-        - {name: data, mountPath: /var/lib/ballast}
-        - {name: run, mountPath: /run/ballast}
-      volumes:
-      - {name: run, emptyDir: {medium: Memory}}
-  volumeClaimTemplates:
-  - apiVersion: v1
-    kind: PersistentVolumeClaim
-    metadata: {name: data}
-    spec:
-      accessModes: [ReadWriteOnce]
-      resources:
-        requests: {storage: 4Gi}
----
-# The controller.
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: ballast-controller, namespace: ballast-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -231,29 +81,115 @@ rules:
 - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases, databases/status, databases/scale, databases/history, operations, operations/status], verbs: [get, list, watch]}
+- {apiGroups: [ballast.db], resources: [backups, backups/status, backupstores, backupstores/status], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases, backups, backupstores], verbs: [create, update, patch, delete, deletecollection]}
+- {apiGroups: [ballast.db], resources: [databases/scale], verbs: [update, patch]}
+- {apiGroups: [ballast.db], resources: [databases/switchover, databases/restart, databases/rebuild, databases/backup, databases/rotate, databases/rollback], verbs: [create]}
+- {apiGroups: [ballast.db], resources: [databases/connect, databases/sessions], verbs: [get]}
+# edit can read the owner's Secret anyway.
+- {apiGroups: [ballast.db], resources: [databases/credentials], verbs: [create, write, own]}
+# To cancel one.
+- {apiGroups: [ballast.db], resources: [operations], verbs: [update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ballast:admin
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
+rules:
+- {apiGroups: [ballast.db], resources: [databases/promote, databases/drill, databases/restore, backups/purge], verbs: [create]}
+---
+# Engines are cluster-wide, so a binding in a namespace could not grant them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "ballast:engines"}
+rules:
+- {apiGroups: [ballast.db], resources: [engines], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "ballast:apiserver"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:apiserver"}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: "ballast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: "ballast:controller"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:controller"}
 subjects:
-- {kind: ServiceAccount, name: ballast-controller, namespace: ballast-system}
+- {kind: ServiceAccount, name: ballast-controller, namespace: "ballast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "ballast:engines"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ballast:engines"}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: ballast-controller, namespace: ballast-system}
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+rules:
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+# Agents trust the second.
+- {apiGroups: [""], resources: [secrets], resourceNames: [ballast-apiserver-ca, ballast-controller-ca], verbs: [get]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [list, watch]}
+# Only dry runs, by which the host checks spec.pod.
+- {apiGroups: [""], resources: [podtemplates], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ballast-controller, namespace: "ballast-system"}
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [ballast-controller], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: ballast-controller, namespace: ballast-system}
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-apiserver}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: "ballast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ballast-apiserver-authentication-reader, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+- {kind: ServiceAccount, name: ballast-apiserver, namespace: "ballast-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ballast-controller, namespace: "ballast-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ballast-controller}
 subjects:
-- {kind: ServiceAccount, name: ballast-controller, namespace: ballast-system}
+- {kind: ServiceAccount, name: ballast-controller, namespace: "ballast-system"}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+spec:
+  selector: {app.kubernetes.io/name: ballast-apiserver}
+  ports:
+  - {name: https, port: 443, targetPort: https}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: ballast-controller, namespace: ballast-system}
+metadata: {name: ballast-controller, namespace: "ballast-system"}
 spec:
   replicas: 2
   selector:
@@ -265,6 +201,13 @@ spec:
       serviceAccountName: ballast-controller
       priorityClassName: ballast-critical
       enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -274,20 +217,99 @@ spec:
               labelSelector:
                 matchLabels: {app.kubernetes.io/name: ballast-controller}
               matchLabelKeys: [pod-template-hash]
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
       - name: controller
         image: ghcr.io/ballast-db/ballast-controller:v0.1.0
         args:
+        - --namespace=ballast-system
         - --agent-image=ghcr.io/ballast-db/ballast-agent:v0.1.0
         - --store-image=ghcr.io/ballast-db/ballast-store:v0.1.0
-        resources:
-          requests: {cpu: 100m, memory: 64Mi}
+        - --cluster-domain=cluster.local
+        - --verify-at-once=3
+        - --roll-at-once=1
+        - --replace-after=15m
+        ports:
+        - {name: metrics, containerPort: 9753}
+        resources: {"requests":{"cpu":"100m","memory":"64Mi"}}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+spec:
+  replicas: 1
+  serviceName: ballast-apiserver
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: ballast-apiserver}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ballast-apiserver}
+    spec:
+      serviceAccountName: ballast-apiserver
+      priorityClassName: ballast-critical
+      enableServiceLinks: false
+      tolerations: [{"key":"ballast.db/system","operator":"Exists"}]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - {key: ballast.db/system, operator: Exists}
+      containers:
+      - name: apiserver
+        image: ghcr.io/ballast-db/ballast-apiserver:v0.1.0
+        args:
+        - --namespace=ballast-system
+        - --secure-port=10250
+        ports:
+        - {name: https, containerPort: 10250}
+        readinessProbe:
+          httpGet: {scheme: HTTPS, port: https, path: /readyz}
+          periodSeconds: 2
+          timeoutSeconds: 5
+        livenessProbe:
+          # Restarting would not bring an outside etcd back.
+          httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
+          timeoutSeconds: 5
+          failureThreshold: 12
+        resources: {"requests":{"cpu":"100m","memory":"192Mi"}}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: run, mountPath: /run/ballast}
+        - {name: data, mountPath: /var/lib/ballast}
+      volumes:
+      - {name: run, emptyDir: {medium: Memory}}
+  volumeClaimTemplates:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: data}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources:
+        requests: {storage: 4Gi}
+---
+# The server fills in spec.caBundle.
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.ballast.db}
+spec:
+  group: ballast.db
+  version: v1
+  groupPriorityMinimum: 1000
+  versionPriority: 15
+  service: {name: ballast-apiserver, namespace: "ballast-system"}

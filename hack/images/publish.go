@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -22,7 +21,7 @@ import (
 // The manifest is the one place that lists the programs and their tag.
 var ownImage = regexp.MustCompile(`ghcr\.io/ballast-db/(ballast-[a-z]+):([\w.-]+)`)
 
-func save(ctx context.Context, manifest, dir string) error {
+func save(ctx context.Context, manifest, dir, arch string) error {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return err
 	}
@@ -31,7 +30,7 @@ func save(ctx context.Context, manifest, dir string) error {
 		if err != nil {
 			return err
 		}
-		image, err := build(ctx, match[1], runtime.GOARCH)
+		image, err := build(ctx, match[1], arch)
 		if err != nil {
 			return err
 		}

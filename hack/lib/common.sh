@@ -14,7 +14,7 @@ die() { printf '%s\n' "$*" >&2; exit 1; }
 need() { command -v "$1" >/dev/null || die "$1 is missing: $2"; }
 
 need_root() {
-  [ "$(uname -sm)" = "Linux x86_64" ] || die "The local cluster needs Linux on x86-64. For any other cluster, see 'make deploy' in the README."
+  [ "$(uname -sm)" = "Linux x86_64" ] || die "The local cluster needs Linux on x86-64. For any other cluster, see docs/getting-started.md."
   [ "$(id -u)" = 0 ] || die "The local cluster needs root, to make namespaces: run this with sudo."
 }
 
@@ -44,3 +44,18 @@ conda_install() {
   micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "${@:2}" >&2
   touch "$prefix/.complete"
 }
+
+# unpack DIRECTORY PACKAGE...: unpacks Debian's packages under $TOOLS, once.
+unpack() (
+  [ ! -e "$TOOLS/$1/.complete" ] || return 0
+  say "Unpacking ${*:2}"
+  mkdir -p "$TOOLS/$1"
+  cd "$TOOLS/$1" || exit
+  [ "$(id -u)" != 0 ] || apt-get update -qq
+  apt-get download -qq -o APT::Sandbox::User=root "${@:2}"
+  for package in *.deb; do dpkg-deb -x "$package" . && rm "$package"; done
+  touch .complete
+)
+
+# own_tools: has a user other than root keep downloads in the checkout.
+own_tools() { [ -w "$TOOLS" ] || [ "$(id -u)" = 0 ] || TOOLS=$REPO/bin; }

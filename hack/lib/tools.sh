@@ -2,7 +2,8 @@
 # Installs the programs that the local cluster is made of.
 
 KUBERNETES=${KUBERNETES_VERSION:-1.34.3}
-PATH=$TOOLS/kubernetes-$KUBERNETES/bin:$TOOLS/debian/usr/bin:$TOOLS/debian/usr/sbin:$PATH:/usr/sbin
+# hack/install-local puts the plugin, Helm and psql in the first.
+PATH=$STATE/bin:$TOOLS/kubernetes-$KUBERNETES/bin:$TOOLS/debian/usr/bin:$TOOLS/debian/usr/sbin:$PATH:/usr/sbin
 
 install_system_packages() {
   local package missing=()
@@ -16,17 +17,10 @@ install_system_packages() {
 }
 
 # These are unpacked, not installed: installing would start their services and displace Docker's containerd.
-unpack_runtime() (
-  [ ! -e "$TOOLS/debian/.complete" ] || return 0
-  say "Unpacking the container runtime"
-  mkdir -p "$TOOLS/debian"
-  cd "$TOOLS/debian" || exit
-  apt-get update -qq
-  apt-get download -qq -o APT::Sandbox::User=root containerd runc containernetworking-plugins etcd-server busybox-static tini
-  for package in *.deb; do dpkg-deb -x "$package" . && rm "$package"; done
-  [ ! -e bin/busybox ] || mv bin/busybox usr/bin/
-  touch .complete
-)
+unpack_runtime() {
+  unpack debian containerd runc containernetworking-plugins etcd-server busybox-static tini
+  [ ! -e "$TOOLS/debian/bin/busybox" ] || mv "$TOOLS/debian/bin/busybox" "$TOOLS/debian/usr/bin/"
+}
 
 install_tools() {
   need apt-get "the local cluster installs Debian packages, so it needs Debian or a derivative"

@@ -55,7 +55,7 @@ func (a *Agent) admit(ctx context.Context, access engine.Access, leads bool) {
 			err     error
 		)
 		if leads {
-			changes, err = a.driver.Admit(ctx, access)
+			changes, err = holding(ctx, a.granting, func() ([]string, error) { return a.driver.Admit(ctx, access) })
 		}
 		if err = cmp.Or(err, a.driver.Expel(ctx)); ctx.Err() != nil {
 			return

@@ -10,6 +10,9 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/protocol"
@@ -37,6 +40,12 @@ type Agent struct {
 
 	// scratch is held by whoever uses scratchDir.
 	scratch sync.Mutex
+	// granting is held by whoever changes rights in the engine, and looking by whoever asks it for others, so that
+	// callers take one of its connections between them.
+	granting, looking, tunnels *semaphore.Weighted
+	// disk is the volume as last measured, and uploading since when this member is to upload the log, or nil.
+	disk      atomic.Pointer[room]
+	uploading atomic.Pointer[time.Time]
 
 	mu sync.Mutex
 	// volume is nil while it cannot be used.
@@ -60,6 +69,7 @@ type orders struct {
 func New(pod, root string, driver engine.Driver, log *slog.Logger) *Agent {
 	return &Agent{
 		pod: pod, root: root, driver: driver, log: log,
+		granting: semaphore.NewWeighted(1), looking: semaphore.NewWeighted(1), tunnels: semaphore.NewWeighted(protocol.MaxTunnels),
 		wake:      make(chan struct{}, 1),
 		interrupt: func() {},
 		report:    protocol.Report{Pod: pod, Duty: topology.Wait},

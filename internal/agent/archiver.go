@@ -66,6 +66,9 @@ func (a *Agent) keepArchive(ctx context.Context) {
 		held := a.post(report)
 		term, end := a.while(ctx, func(report protocol.Report) bool { return a.post(report) == held })
 		a.publish(func(r *protocol.Report) { r.Archive = protocol.ArchiveReport{} })
+		if a.uploading.Store(nil); held.leads {
+			a.uploading.Store(new(time.Now()))
+		}
 		if held.serving {
 			(&archiver{Agent: a, post: held, wal: a.driver.Log(), store: remote.New(held.access)}).run(term)
 		}

@@ -53,6 +53,7 @@ func (a *Agent) Run(stopping context.Context) {
 	go a.stageRestores(ctx)
 	go a.keepAccess(ctx)
 	go a.doTasks(ctx)
+	go a.dismissGuests(ctx)
 
 	l := &loop{Agent: a}
 	for retry := firstRetry; ctx.Err() == nil; {
@@ -206,7 +207,8 @@ func (l *loop) readVolume() (err error) {
 }
 
 func (l *loop) fill(ctx context.Context, orders *orders, with func(context.Context, string, engine.Config) error) error {
-	if err := l.volume.stage(func(dir string) error { return with(ctx, dir, orders.config()) }); err != nil {
+	filling := func(dir string) error { return with(ctx, dir, orders.config()) }
+	if err := l.traced(orders, "Fill", func() error { return l.volume.stage(filling) }); err != nil {
 		return err
 	}
 	return l.editVolume(ctx, func(v *volume) error { return v.commit(orders.record.Topology.Archive) })

@@ -56,7 +56,7 @@ func (a *Agent) stageRestores(ctx context.Context) {
 		}
 		if wanted.staged != "" && !wanted.upgrade {
 			a.publish(func(r *protocol.Report) { r.Restore = protocol.Work{ID: wanted.staged} })
-			if err := a.stage(term, wanted.staged); term.Err() == nil {
+			if err := a.traced(a.current.Load(), "Stage", func() error { return a.stage(term, wanted.staged) }); term.Err() == nil {
 				a.publish(func(r *protocol.Report) { r.Restore.End(err) })
 				a.log.Info("a restore has been staged", "error", err)
 			}

@@ -147,7 +147,8 @@ func (l *loop) enforce(ctx context.Context, orders *orders, call func() error) e
 	if l.enforced == orders {
 		return nil
 	}
-	if err := call(); err != nil {
+	report, _ := l.Report()
+	if err := l.traced(orders, string(report.Duty), call); err != nil {
 		return l.lost(ctx, err)
 	}
 	l.enforced, l.stirred = orders, time.Now()

@@ -14,36 +14,42 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/ballast-db/ballast/internal/gauge"
 	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/tcp"
 )
 
 // ControlHandler serves the protocol. It must stand behind ControlTLS.
 func (a *Agent) ControlHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("PUT "+protocol.ApplyPath, a.apply)
-	mux.HandleFunc("GET "+protocol.ReportsPath, a.streamReports)
+	handle := func(caller, pattern string, handler http.HandlerFunc) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if r.TLS.PeerCertificates[0].Subject.CommonName == caller {
+				handler(w, r)
+			} else {
+				http.Error(w, "only "+caller+" may call this", http.StatusForbidden)
+			}
+		})
+	}
+	handle(protocol.ControllerName, "PUT "+protocol.ApplyPath, a.apply)
+	handle(protocol.ControllerName, "GET "+protocol.ReportsPath, a.streamReports)
+	handle(protocol.APIServerName, "POST "+protocol.GuestsPath, a.invite)
+	handle(protocol.APIServerName, "GET "+protocol.SessionsPath, a.listSessions)
+	handle(protocol.APIServerName, "GET "+protocol.TunnelPath, a.tunnel)
 	return mux
 }
 
 // ListenForControl has the kernel drop a connection whose heartbeats go unanswered, so that the agent knows when
 // it is cut off from the controller.
 func ListenForControl(ctx context.Context) (net.Listener, error) {
-	const unansweredMilliseconds = 3000
-	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
-		failure := socket.Control(func(fd uintptr) {
-			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, unansweredMilliseconds)
-		})
-		return errors.Join(failure, err)
-	}}
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error { return tcp.LimitUnanswered(socket, 3*time.Second) }}
 	config.SetMultipathTCP(false)
 	return config.Listen(ctx, "tcp", fmt.Sprintf(":%d", layout.ControlPort))
 }
 
-// ControlTLS admits only the controller. It reads dir on each connection, because the kubelet renews the files.
+// ControlTLS admits only the controller and the API server. It reads dir on each connection, because the kubelet renews the files.
 func ControlTLS(dir string) *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		identity, err := tls.LoadX509KeyPair(filepath.Join(dir, layout.IdentityCertificate), filepath.Join(dir, layout.IdentityKey))
@@ -60,8 +66,8 @@ func ControlTLS(dir string) *tls.Config {
 			ClientAuth:   tls.RequireAndVerifyClientCert,
 			ClientCAs:    pki.Pool(control),
 			VerifyConnection: func(state tls.ConnectionState) error {
-				if name := state.PeerCertificates[0].Subject.CommonName; name != protocol.ControllerName {
-					return fmt.Errorf("%q is not the controller", name)
+				if name := state.PeerCertificates[0].Subject.CommonName; name != protocol.ControllerName && name != protocol.APIServerName {
+					return fmt.Errorf("%q is not the controller or the API server", name)
 				}
 				return nil
 			},
@@ -111,11 +117,12 @@ func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// ProbeHandler answers the kubelet. Until the engine has served once it holds each probe open, so that the pod
+// ProbeHandler answers the kubelet, the other members and Prometheus. Until the engine has served once it holds each probe open, so that the pod
 // turns ready the moment that it is, not at the next probe.
 func (a *Agent) ProbeHandler() http.Handler {
 	var served atomic.Bool
 	mux := http.NewServeMux()
+	mux.Handle("GET "+layout.MetricsPath, gauge.Handler(gauge.Collector((&meters{Agent: a}).read)))
 	mux.HandleFunc("GET "+layout.AlivePath, func(w http.ResponseWriter, r *http.Request) {
 		if o := a.current.Load(); o == nil || o.Member.Key() != r.FormValue("member") {
 			http.NotFound(w, r)

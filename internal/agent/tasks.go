@@ -42,7 +42,7 @@ func (a *Agent) doTasks(ctx context.Context) {
 		asked := task
 		term, end := a.while(ctx, func(r protocol.Report) bool { return a.task(r) == asked })
 		a.publish(func(r *protocol.Report) { r.Task = protocol.Work{ID: asked.ID} })
-		err := a.do(term, o, asked)
+		err := a.traced(o, string(asked.Kind), func() error { return a.do(term, o, asked) })
 		if err != nil {
 			select {
 			case <-time.After(faultGrace):

@@ -100,9 +100,14 @@ func (a *Agent) watchVolume(ctx context.Context) {
 	})
 }
 
+type room struct {
+	free, total int64
+}
+
 func (a *Agent) measureDisk() {
 	const leastFree = 32 << 20
 	if free, total, err := space(a.root); err == nil && total > 0 {
+		a.disk.Store(&room{free, total})
 		a.publish(func(r *protocol.Report) {
 			r.Disk = protocol.Disk{Bytes: total, Percent: (total - free) / (total/10 + 1) * 10, Full: free < leastFree}
 		})

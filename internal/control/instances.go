@@ -52,11 +52,7 @@ func (i Instance) Is(member topology.Member) bool {
 }
 
 // InService reports whether Services that select the pod send it connections.
-func (i Instance) InService() bool {
-	return i.Pod != nil && i.Pod.DeletionTimestamp == nil && slices.ContainsFunc(i.Pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func (i Instance) InService() bool { return kube.Ready(i.Pod) }
 
 // Ahead reports whether the instance has seen a later record than stored, which therefore must not be acted on.
 func (i Instance) Ahead(stored *kube.Stored) bool {

@@ -36,7 +36,7 @@ type Loop struct {
 const syncTimeout = 30 * time.Second
 
 // Run waits for the sources, and then works until ctx is done.
-func (l Loop) Run(ctx context.Context) {
+func (l Loop) Run(ctx context.Context, meters Meters) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[names.Database](10*time.Millisecond, 5*time.Second))
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 	add := func(db names.Database) {
@@ -59,14 +59,16 @@ func (l Loop) Run(ctx context.Context) {
 	for range l.Workers {
 		workers.Go(func() {
 			for db, done := queue.Get(); !done && ctx.Err() == nil; db, done = queue.Get() {
-				l.work(ctx, queue, db)
+				start, failed := time.Now(), l.work(ctx, queue, db)
+				meters.note(l.Name, time.Since(start), failed, queue.Len())
 			}
 		})
 	}
 	workers.Wait()
 }
 
-func (l Loop) work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[names.Database], db names.Database) {
+// work reports whether the sync has failed, for another reason than an old read.
+func (l Loop) work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[names.Database], db names.Database) (failed bool) {
 	defer queue.Done(db)
 	bounded, cancel := context.WithTimeout(ctx, cmp.Or(l.Timeout, syncTimeout))
 	defer cancel()
@@ -76,12 +78,13 @@ func (l Loop) work(ctx context.Context, queue workqueue.TypedRateLimitingInterfa
 	}
 	if err == nil {
 		queue.Forget(db)
-		return
+		return false
 	}
-	if !Stale(err) && ctx.Err() == nil {
+	if failed = !Stale(err) && ctx.Err() == nil; failed {
 		klog.ErrorS(err, "Will try again", "loop", l.Name, "database", db)
 	}
 	queue.AddRateLimited(db)
+	return failed
 }
 
 // Stale reports whether a write failed only because it rested on an old read.

@@ -4,11 +4,9 @@ package control
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"strings"
 	"time"
-	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,25 +17,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	events "k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/ballast-db/ballast/internal/catalog"
 	"github.com/ballast-db/ballast/internal/fleet"
+	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
-	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/tracing"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 	ballastclient "github.com/ballast-db/ballast/pkg/generated/clientset/versioned/typed/ballast/v1"
 )
 
 // Name is the controller's Deployment, its Lease and the source of its events.
 const Name = "ballast-controller"
-
-const authoritySecret = "ballast-controller-ca"
 
 // Config is what the controller is started with.
 type Config struct {
@@ -54,6 +49,8 @@ type Config struct {
 	VerifyAtOnce int
 	// RollAtOnce is how many databases may roll at once because their window has opened.
 	RollAtOnce int
+	// Tracer sends the controller's spans, and AgentTracer the agents'.
+	Tracer, AgentTracer *tracing.Tracer
 }
 
 // World is what the loops see during one term as leader.
@@ -94,7 +91,7 @@ type World struct {
 // Watch fills a World, and keeps it current until ctx is done.
 func Watch(ctx context.Context, config Config) (*World, error) {
 	core := config.Host.CoreV1()
-	authority, err := kube.Authority(ctx, core.Secrets(config.Namespace), authoritySecret)
+	authority, err := kube.Authority(ctx, core.Secrets(config.Namespace), kube.ControlAuthority)
 	if err != nil {
 		return nil, err
 	}
@@ -121,13 +118,9 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 		StoreServices:    storeChildren(core.RESTClient(), "services", &corev1.Service{}),
 		StoreDeployments: storeChildren(config.Host.AppsV1().RESTClient(), "deployments", &appsv1.Deployment{}),
 	}
-	w.Fleet = fleet.New(ctx, identity(authority), w.Reports.Fire)
-	broadcaster := events.NewBroadcaster(events.WithContext(ctx), events.WithCorrelatorOptions(events.CorrelatorOptions{
-		// The default drops all but one event in five minutes after a database's first 25.
-		BurstSize: 100, QPS: 1,
-	}))
-	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events(metav1.NamespaceAll)})
-	w.recorder = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: Name})
+	w.Fleet = fleet.New(ctx, fleet.Issued(authority, protocol.ControllerName), w.Reports.Fire)
+	w.recorder = kube.Recorder(ctx, core, Name)
+
 	for _, run := range []func(context.Context){
 		w.Databases.run, w.Operations.run, w.ConfigMaps.run, w.Secrets.run, w.Services.run, w.Pods.run, w.Claims.run, w.StatefulSets.run, w.Budgets.run,
 		w.Jobs.run, w.Backups.run, w.BackupStores.run, w.StoreSecrets.run, w.StoreServices.run, w.StoreDeployments.run, w.followCatalog,
@@ -137,18 +130,6 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 	return w, nil
 }
 
-// identity issues the controller's certificate afresh for each connection, so that it never needs renewing.
-func identity(authority *pki.Authority) func() (*tls.Certificate, error) {
-	return func() (*tls.Certificate, error) {
-		pair, err := authority.Issue(pki.Subject{Name: protocol.ControllerName}, time.Now())
-		if err != nil {
-			return nil, err
-		}
-		certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
-		return &certificate, err
-	}
-}
-
 // Named returns the names of a Database.
 func Named(db metav1.Object) names.Database {
 	return names.Database{Namespace: db.GetNamespace(), Name: db.GetName()}
@@ -156,12 +137,7 @@ func Named(db metav1.Object) names.Database {
 
 // Printable bounds text that came from an engine or an image, and keeps it from steering a terminal.
 func Printable(text string) string {
-	return fmt.Sprintf("%.1000s", strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text))
+	return fmt.Sprintf("%.1000s", input.Printable(text))
 }
 
 // Event puts an event on the Database with this UID, and logs it. It needs only the host's API.
@@ -173,9 +149,7 @@ func (w *World) Event(db names.Database, uid, kind, reason, message string) {
 func (w *World) EventOn(objectKind string, object metav1.Object, kind, reason, message string) {
 	message = Printable(message)
 	klog.InfoS(message, strings.ToLower(objectKind), Named(object), "reason", reason)
-	w.recorder.Event(&corev1.ObjectReference{
-		APIVersion: v1.SchemeGroupVersion.String(), Kind: objectKind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-	}, kind, reason, message)
+	w.recorder.Event(kube.Reference(objectKind, object), kind, reason, message)
 }
 
 // Deleter is the client of any kind.

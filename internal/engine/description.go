@@ -28,10 +28,14 @@ type Description struct {
 	BindingType string
 	// Env lets the engine's own client work under kubectl exec with no arguments.
 	Env map[string]string
+	// EnvPrefix starts the variables that would steer that client to another server.
+	EnvPrefix string
 	// Covers reports whether a log that ends at a is at least as advanced as one that ends at b.
 	Covers func(a, b topology.Position) bool
 	// URI formats a connection string that verifies the server and, if its certificate is named for the host, that too.
 	URI func(host string, login Login, named bool) string
+	// Client returns the command line of the engine's own client, and what to add to its environment.
+	Client func(way Way) (command, env []string)
 	// Tunables returns the settings of a series.
 	Tunables func(series string) Tunables
 	// CheckUser and CheckDatabase refuse a name that the engine cannot have.
@@ -53,6 +57,19 @@ type Login struct {
 	Database string `json:"database"`
 	Username string `json:"username"`
 	Password string `json:"password"`
+}
+
+// Way is how a client reaches an engine through a local port.
+type Way struct {
+	Login
+	Address, Port string
+	// ServerName is on the server's certificate, which the file CA vouches for.
+	ServerName, CA string
+}
+
+// Unsteered returns an environment without what would lead the engine's client elsewhere.
+func (d *Description) Unsteered(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, d.EnvPrefix) })
 }
 
 // SeriesOf returns the series that version is or belongs to, or "" if the driver cannot run it.

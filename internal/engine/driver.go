@@ -43,6 +43,7 @@ type Driver interface {
 	Witness(host string, settings Settings) Witness
 	Archivist
 	Steward
+	Desk
 }
 
 // Witness writes numbers during a drill, as an application would.

@@ -4,7 +4,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/tls"
 	"sync"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 // Fleet is safe for concurrent use.
 type Fleet struct {
 	ctx      context.Context //nolint:containedctx // It bounds the links, which outlive any call.
-	identity func() (*tls.Certificate, error)
+	identity Identity
 	changed  func(names.Database)
 
 	mu    sync.Mutex
@@ -46,7 +45,7 @@ type View struct {
 }
 
 // New returns a Fleet that calls changed whenever a View changes, until ctx is done.
-func New(ctx context.Context, identity func() (*tls.Certificate, error), changed func(names.Database)) *Fleet {
+func New(ctx context.Context, identity Identity, changed func(names.Database)) *Fleet {
 	return &Fleet{ctx: ctx, identity: identity, changed: changed, links: map[names.Database]map[string]*link{}}
 }
 

@@ -2,24 +2,19 @@ package fleet
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/ballast-db/ballast/internal/keys"
 	"github.com/ballast-db/ballast/internal/names"
-	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/protocol"
 )
 
@@ -28,8 +23,6 @@ const (
 	silenceLimit = 5 * time.Second
 	// quietLimit is how long before its report is no longer counted on.
 	quietLimit = 2 * protocol.Heartbeat
-	// dialLimit keeps a node that is back from waiting on the kernel's slow retries.
-	dialLimit = 2 * time.Second
 	// A link is redialled eagerly for a while after it was made or last worked, since the agent is then starting.
 	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
 	resend                            = time.Second
@@ -38,7 +31,7 @@ const (
 type link struct {
 	pod     string
 	target  Target
-	client  *http.Client
+	client  Client
 	changed func()
 	close   context.CancelFunc
 	wake    chan struct{}
@@ -59,16 +52,7 @@ func (f *Fleet) open(db names.Database, pod string, target Target) *link {
 		changed: func() { f.changed(db) },
 		wake:    make(chan struct{}, 1),
 		view:    View{PodUID: target.PodUID},
-		client: &http.Client{Transport: &http.Transport{
-			// An idle connection may have died unnoticed, and deliveries are rare.
-			DialContext:            (&net.Dialer{Timeout: dialLimit}).DialContext,
-			DisableKeepAlives:      true,
-			MaxResponseHeaderBytes: 4 << 10,
-			TLSClientConfig: &tls.Config{
-				MinVersion: tls.VersionTLS13, ServerName: keys.AgentHost(db), RootCAs: pki.Pool([]byte(target.CA)),
-				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return f.identity() },
-			},
-		}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		client:  NewClient(db, target, f.identity),
 	}
 	go l.listen(ctx)
 	go l.deliver(ctx)
@@ -100,28 +84,6 @@ func (l *link) nudge() {
 	}
 }
 
-func (l *link) call(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+l.target.Address+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	response, err := l.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode/100 == 2 {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, 512))
-	return nil, answerError(strings.TrimSpace(string(reason)))
-}
-
-// answerError is what an agent said, as opposed to a failure to reach it.
-type answerError string
-
-func (e answerError) Error() string { return string(e) }
-
 func (l *link) listen(ctx context.Context) {
 	for hopeful := time.Now(); ; {
 		err := l.stream(ctx)
@@ -149,7 +111,7 @@ func (l *link) stream(ctx context.Context) error {
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("no answer for %s", silenceLimit)) })
 	defer watchdog.Stop()
-	body, err := l.call(ctx, http.MethodGet, protocol.ReportsPath, nil)
+	body, err := l.client.Call(ctx, http.MethodGet, protocol.ReportsPath, nil)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -228,9 +190,9 @@ func (l *link) deliver(ctx context.Context) {
 func (l *link) send(ctx context.Context, body []byte) bool {
 	ctx, cancel := context.WithTimeout(ctx, protocol.ApplyWait+silenceLimit)
 	defer cancel()
-	answer, err := l.call(ctx, http.MethodPut, protocol.ApplyPath, body)
-	if refusal, answered := errors.AsType[answerError](err); answered || err == nil {
-		l.update(func(v *View) { v.Refusal = string(refusal) })
+	answer, err := l.client.Call(ctx, http.MethodPut, protocol.ApplyPath, body)
+	if refusal, answered := errors.AsType[AnswerError](err); answered || err == nil {
+		l.update(func(v *View) { v.Refusal = refusal.Text })
 	}
 	if err == nil {
 		_ = answer.Close()

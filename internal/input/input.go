@@ -103,3 +103,13 @@ func parse(typed string) (resource.Quantity, bool) {
 	amount, err := resource.ParseQuantity(typed)
 	return amount, err == nil
 }
+
+// Printable keeps text from steering a terminal, and to one line.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}

@@ -116,3 +116,46 @@ func Span(typed string) (time.Duration, error) {
 	}
 	return span, nil
 }
+
+var (
+	lapse     = regexp.MustCompile(`^(\d{1,5}(\.\d{1,3})? *[a-z]+[ ,]*){1,4}$`)
+	lapsePart = regexp.MustCompile(`([\d.]+) *([a-z]+)`)
+)
+
+// Lapse reads a length of time from seconds to weeks, such as 90s, 1h30m or 2 days.
+func Lapse(typed string) (total time.Duration, _ error) {
+	typed = strings.ToLower(Trim(typed))
+	wrong := errors.New("not a length of time; write it like 30s, 10m, 1h30m or 2d")
+	if smallBare.MatchString(typed) {
+		return 0, fmt.Errorf("a number needs a unit; did you mean %ss, %[1]sm or %[1]sh?", typed)
+	} else if !lapse.MatchString(typed) {
+		return 0, wrong
+	}
+	var seconds float64
+	for _, part := range lapsePart.FindAllStringSubmatch(typed, -1) {
+		unit := map[string]float64{"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[part[2]]
+		unit += map[string]float64{"sec": 1, "second": 1, "min": 60, "minute": 60, "hr": 3600, "hour": 3600, "day": 86400, "week": 604800}[strings.TrimSuffix(part[2], "s")]
+		count, _ := strconv.ParseFloat(part[1], 64)
+		if seconds += count * unit; unit == 0 || seconds > 100*366*86400 {
+			return 0, wrong
+		}
+	}
+	return time.Duration(seconds * float64(time.Second)), nil
+}
+
+// Moment is Time for a person, who may also write "10m ago".
+func Moment(typed string, now time.Time) (time.Time, error) {
+	before, relative := strings.CutSuffix(strings.ToLower(Trim(typed)), "ago")
+	length, err := Lapse(before)
+	switch {
+	case relative:
+		return now.Add(-length).UTC(), err
+	case err == nil:
+		return time.Time{}, fmt.Errorf(`a length of time is no point in time; did you mean "%s ago"?`, before)
+	}
+	at, err := Time(typed)
+	if err != nil {
+		err = fmt.Errorf(`%w, or write how long ago, as in "10m ago"`, err)
+	}
+	return at, err
+}

@@ -53,3 +53,22 @@ func TestSchedule(t *testing.T) {
 		require.ErrorContains(t, err, cause, typed)
 	}
 }
+
+func TestMoment(t *testing.T) {
+	now := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	for typed, want := range map[string]string{
+		"10m ago": "03-01 11:50:00", " 10 Minutes  AGO\n": "03-01 11:50:00", "1h30m ago": "03-01 10:30:00", "1 day, 2 hours ago": "02-28 10:00:00",
+		"1.5h ago": "03-01 10:30:00", "45secs ago": "03-01 11:59:15", "1w ago": "02-22 12:00:00", "2026-03-01 12:00+01": "03-01 11:00:00",
+	} {
+		at, err := Moment(typed, now)
+		require.NoError(t, err, typed)
+		require.Equal(t, "2026-"+want, at.Format(time.DateTime), typed)
+	}
+	for typed, want := range map[string]string{
+		"10m": `did you mean "10m ago"`, "10 ago": "needs a unit", "1 month ago": "not a length", "10ms ago": "not a length", "-5m ago": "not a length",
+		"99999w ago": "not a length", "ago": "not a length", "yesterday": `"10m ago"`, "2026-03-01 12:00": "ambiguous",
+	} {
+		_, err := Moment(typed, now)
+		require.ErrorContains(t, err, want, typed)
+	}
+}

@@ -13,6 +13,9 @@ import (
 	"github.com/ballast-db/ballast/internal/pki"
 )
 
+// ControlAuthority is the Secret of the authority that agents trust the control plane by.
+const ControlAuthority = "ballast-controller-ca"
+
 // Authority returns the certificate authority in the named Secret, and makes it if there is none.
 // Replicas that race get the same one.
 func Authority(ctx context.Context, secrets corev1client.SecretInterface, name string) (*pki.Authority, error) {

@@ -41,8 +41,10 @@ const (
 const (
 	// ControlPort takes the controller's calls, over mutual TLS.
 	ControlPort = 9750
-	// ProbePort answers the kubelet, in plain HTTP.
+	// ProbePort answers the kubelet and Prometheus, in plain HTTP.
 	ProbePort = 9751
+	// MetricsPath has the metrics, there and on the controller.
+	MetricsPath = "/metrics"
 	// ReadyPath is the readiness probe.
 	ReadyPath = "/readyz"
 	// AlivePath is how replicas hear from the primary while it has nothing to send them.

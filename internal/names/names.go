@@ -37,6 +37,8 @@ const (
 	PromoteAnnotation = Prefix + "promote"
 	// TemplateAnnotation on a pod is the digest of the template that it was made from.
 	TemplateAnnotation = Prefix + "template"
+	// TraceAnnotation on an Operation is the W3C traceparent of its first span.
+	TraceAnnotation = Prefix + "traceparent"
 	// Finalizer holds a Database until its objects are dealt with.
 	Finalizer = Prefix + "cleanup"
 )

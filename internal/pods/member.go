@@ -100,7 +100,7 @@ func databaseContainer(stored *kube.Stored) corev1.Container {
 	c.Ports = []corev1.ContainerPort{
 		{Name: engine.Name, ContainerPort: engine.Port},
 		{Name: "control", ContainerPort: layout.ControlPort},
-		{Name: "probe", ContainerPort: layout.ProbePort},
+		{Name: "metrics", ContainerPort: layout.ProbePort},
 	}
 	// There is no liveness probe: it would kill a database for being busy.
 	c.ReadinessProbe = &corev1.Probe{

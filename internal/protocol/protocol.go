@@ -1,4 +1,4 @@
-// Package protocol is what the controller and an agent say to each other: JSON over HTTPS, with certificates on
+// Package protocol is what the control plane and an agent say to each other: JSON over HTTPS, with certificates on
 // both sides. Old agents outlive controller upgrades, so within a version fields are only ever added.
 package protocol
 
@@ -106,8 +106,9 @@ type Report struct {
 	Task   Work          `json:"task,omitzero"`
 	Tuning engine.Tuning `json:"tuning,omitzero"`
 	Access AccessReport  `json:"access,omitzero"`
-	// Repairs holds the last few.
+	// Repairs and Spans hold the last few.
 	Repairs []Repair `json:"repairs,omitempty"`
+	Spans   []Span   `json:"spans,omitempty"`
 	Disk    Disk     `json:"disk,omitzero"`
 	// Problem says why the member does not do its duty, or why that duty is to wait.
 	Problem string `json:"problem,omitempty"`

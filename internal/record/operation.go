@@ -12,6 +12,8 @@ type Operation struct {
 	Name    string    `json:"name"`
 	UID     string    `json:"uid"`
 	Started time.Time `json:"started"`
+	// Trace names its span, if it is traced.
+	Trace string `json:"trace,omitempty"`
 	// Request is what it asks of the topology loop.
 	Request topology.Request `json:"request,omitzero"`
 	// Claim is the UID of the claim that a rebuild began on.

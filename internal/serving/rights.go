@@ -19,8 +19,8 @@ import (
 
 // Use is a right that a field calls for. Without a Name, it is the right to every object of the resource.
 type Use struct {
-	Path                        *field.Path
-	Verb, Group, Resource, Name string
+	Path                                     *field.Path
+	Verb, Group, Resource, Subresource, Name string
 }
 
 // CheckUses keeps Ballast from lending its own rights: the caller must be able to use what a spec names.
@@ -29,7 +29,7 @@ func (d Dependencies) CheckUses(ctx context.Context, namespace string, uses ...U
 	var errs field.ErrorList
 	for _, u := range uses {
 		decision, _, err := d.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
-			User: caller, Verb: u.Verb, Namespace: namespace, APIGroup: u.Group, APIVersion: "v1", Resource: u.Resource, Name: u.Name, ResourceRequest: true,
+			User: caller, Verb: u.Verb, Namespace: namespace, APIGroup: u.Group, APIVersion: "v1", Resource: u.Resource, Subresource: u.Subresource, Name: u.Name, ResourceRequest: true,
 		})
 		if decision == authorizer.DecisionAllow {
 			continue

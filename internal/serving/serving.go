@@ -7,8 +7,10 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/client-go/kubernetes"
+	events "k8s.io/client-go/tools/record"
 
 	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/tracing"
 )
 
 // Dependencies is internal so that the constructors in pkg/registry can take more without changing.
@@ -19,6 +21,8 @@ type Dependencies struct {
 	Authorizer authorizer.Authorizer
 	Admission  admission.Interface
 	Catalog    *catalog.Source
+	Events     events.EventRecorder
+	Tracer     *tracing.Tracer
 	// Namespace is Ballast's own.
 	Namespace string
 }

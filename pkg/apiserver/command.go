@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
+	"github.com/ballast-db/ballast/internal/tracing"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
@@ -19,8 +20,8 @@ const storagePrefix = "/ballast"
 
 type options struct {
 	*genericoptions.RecommendedOptions
-	scheme                     *runtime.Scheme
-	namespace, dataDir, runDir string
+	scheme                                *runtime.Scheme
+	namespace, dataDir, runDir, collector string
 }
 
 // NewCommand returns the ballast-apiserver command.
@@ -37,6 +38,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.namespace, "namespace", "ballast-system", "The namespace that Ballast is installed in.")
 	flags.StringVar(&o.dataDir, "data-dir", "/var/lib/ballast", "Where the embedded etcd keeps its data. Unused with --etcd-servers.")
 	flags.StringVar(&o.runDir, "run-dir", "/run/ballast", "A private directory for the serving certificate and etcd's socket.")
+	flags.StringVar(&o.collector, "tracing-endpoint", "", tracing.Usage)
 	return command
 }
 

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/initializer"
 	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
@@ -19,13 +21,16 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/filters"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/serving"
+	"github.com/ballast-db/ballast/internal/tracing"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 	"github.com/ballast-db/ballast/pkg/generated/openapi"
 	"github.com/ballast-db/ballast/pkg/registry/database"
@@ -65,8 +70,13 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	tracer, err := tracing.New(ctx, o.collector, serviceName)
+	if err != nil {
+		return err
+	}
+	defer tracer.Close()
 	err = installGroup(generic, serving.Dependencies{
-		Scheme: o.scheme, Options: config.RESTOptionsGetter, Host: host,
+		Scheme: o.scheme, Options: config.RESTOptionsGetter, Host: host, Events: kube.Recorder(ctx, host.CoreV1(), serviceName), Tracer: tracer,
 		Authorizer: config.Authorization.Authorizer, Admission: config.AdmissionControl, Catalog: source, Namespace: o.namespace,
 	})
 	if err != nil {
@@ -107,6 +117,7 @@ func (o *options) config(ctx context.Context, host kubernetes.Interface) (*serve
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *server.Config) http.Handler {
 		return server.DefaultBuildHandlerChain(strictRequests(handler), config)
 	}
+	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("connect"))
 	config.FeatureGate = o.FeatureGate
 	namer := openapinamer.NewDefinitionNamer(withScale(newScheme()))
 	config.OpenAPIConfig = server.DefaultOpenAPIConfig(openapi.GetOpenAPIDefinitions, namer)
@@ -165,7 +176,7 @@ func installGroup(generic *server.GenericAPIServer, deps serving.Dependencies) e
 		}
 		maps.Copy(all, storage)
 	}
-	group := server.NewDefaultAPIGroupInfo(v1.GroupName, deps.Scheme, metav1.ParameterCodec, newCodecs(deps.Scheme))
+	group := server.NewDefaultAPIGroupInfo(v1.GroupName, deps.Scheme, runtime.NewParameterCodec(deps.Scheme), newCodecs(deps.Scheme))
 	group.NegotiatedSerializer = withoutProtobuf{group.NegotiatedSerializer}
 	group.VersionedResourcesStorageMap[v1.SchemeGroupVersion.Version] = all
 	return generic.InstallAPIGroup(&group)

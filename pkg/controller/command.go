@@ -18,6 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/tracing"
 	"github.com/ballast-db/ballast/pkg/controller/backup"
 	"github.com/ballast-db/ballast/pkg/controller/operation"
 	"github.com/ballast-db/ballast/pkg/controller/status"
@@ -31,8 +33,8 @@ import (
 // NewCommand returns the ballast-controller command.
 func NewCommand() *cobra.Command {
 	var (
-		config     control.Config
-		kubeconfig string
+		config                         control.Config
+		kubeconfig, metrics, collector string
 	)
 	command := &cobra.Command{
 		Use:          control.Name,
@@ -48,7 +50,7 @@ func NewCommand() *cobra.Command {
 			if err := connect(&config, kubeconfig); err != nil {
 				return fmt.Errorf("finding the host cluster: %w", err)
 			}
-			return campaign(command.Context(), config)
+			return run(command.Context(), config, metrics, collector)
 		},
 	}
 	flags := command.Flags()
@@ -60,7 +62,27 @@ func NewCommand() *cobra.Command {
 	flags.IntVar(&config.RollAtOnce, "roll-at-once", 1, "How many databases may restart at once because their maintenance window has opened.")
 	flags.StringVar(&config.ClusterDomain, "cluster-domain", "cluster.local", "The cluster's DNS domain, for the names in certificates.")
 	flags.DurationVar(&config.ReplaceAfter, "replace-after", 15*time.Minute, "How long a node may be gone before its replicas are made again elsewhere.")
+	flags.StringVar(&metrics, "metrics-address", ":9753", "Where to serve Prometheus metrics.")
+	flags.StringVar(&collector, "tracing-endpoint", "", tracing.Usage)
+	command.AddCommand(awaitCommand())
 	return command
+}
+
+func run(ctx context.Context, config control.Config, metrics, collector string) (err error) {
+	for program, tracer := range map[string]**tracing.Tracer{control.Name: &config.Tracer, layout.Agent: &config.AgentTracer} {
+		if *tracer, err = tracing.New(ctx, collector, program); err != nil {
+			return err
+		}
+		defer (*tracer).Close()
+	}
+	meters, loops := control.NewMeters()
+	exported := &exporter{config: config}
+	server, err := exported.serve(metrics, loops)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	return campaign(ctx, config, func(ctx context.Context) { lead(ctx, config, meters, exported) })
 }
 
 func connect(config *control.Config, kubeconfig string) error {
@@ -79,7 +101,7 @@ func connect(config *control.Config, kubeconfig string) error {
 
 // campaign stands again after losing the lease. Exiting would add the kubelet's back-off to every slow spell of
 // the host's API.
-func campaign(ctx context.Context, config control.Config) error {
+func campaign(ctx context.Context, config control.Config, lead func(context.Context)) error {
 	pod, err := os.Hostname()
 	if err != nil {
 		return err
@@ -98,7 +120,7 @@ func campaign(ctx context.Context, config control.Config) error {
 			Callbacks: leaderelection.LeaderCallbacks{
 				OnStartedLeading: func(ctx context.Context) {
 					defer resign()
-					lead(ctx, config)
+					lead(ctx)
 				},
 				OnStoppedLeading: func() {},
 			},
@@ -114,7 +136,7 @@ func campaign(ctx context.Context, config control.Config) error {
 	return nil
 }
 
-func lead(ctx context.Context, config control.Config) {
+func lead(ctx context.Context, config control.Config, meters control.Meters, exported *exporter) {
 	world, err := control.Watch(ctx, config)
 	if err != nil {
 		klog.ErrorS(err, "Cannot lead")
@@ -124,12 +146,14 @@ func lead(ctx context.Context, config control.Config) {
 		}
 		return
 	}
+	exported.world.Store(world)
+	defer exported.world.CompareAndSwap(world, nil)
 	var loops sync.WaitGroup
 	for _, loop := range []control.Loop{
 		topology.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
 		store.New(world), backup.New(world), backup.NewInventory(world),
 	} {
-		loops.Go(func() { loop.Run(ctx) })
+		loops.Go(func() { loop.Run(ctx, meters) })
 	}
 	loops.Wait()
 }

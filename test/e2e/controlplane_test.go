@@ -164,7 +164,10 @@ func TestTheCatalog(test *testing.T) {
 
 func TestTheShippedRolesAreEnough(test *testing.T) {
 	t := h.New(test)
-	for _, call := range t.Calls(time.Time{}) {
+	// An earlier installation's pods outlive their roles by a moment.
+	installed, err := time.Parse(time.RFC3339, t.Field("clusterrolebinding/ballast:apiserver", "{.metadata.creationTimestamp}"))
+	t.OK(err)
+	for _, call := range t.Calls(installed) {
 		if call.Annotations["authorization.k8s.io/decision"] == "forbid" && strings.HasPrefix(call.User.Username, "system:serviceaccount:ballast-system:") {
 			t.Errorf("%s was refused: %s %s", call.User.Username, call.Verb, call.RequestURI)
 		}

@@ -16,10 +16,9 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ballast-db/ballast/internal/archive"
 	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/tcp"
 )
 
 const (
@@ -50,12 +49,7 @@ func New(access archive.Access) *Client {
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialLimit, Control: func(_, _ string, socket syscall.RawConn) (err error) {
-		failure := socket.Control(func(fd uintptr) {
-			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(deadLimit.Milliseconds()))
-		})
-		return errors.Join(failure, err)
-	}}
+	dialer := net.Dialer{Timeout: dialLimit, Control: func(_, _ string, socket syscall.RawConn) error { return tcp.LimitUnanswered(socket, deadLimit) }}
 	conn, err := dialer.DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err

@@ -37,8 +37,10 @@ func Description() *engine.Description {
 		UID:           999,
 		BindingType:   "postgresql",
 		Env:           map[string]string{"PGHOST": layout.Run},
+		EnvPrefix:     "PG",
 		Covers:        covers,
 		URI:           uri,
+		Client:        client,
 		Tunables:      func(series string) engine.Tunables { return Settings(series) },
 		CheckUser:     checkUser,
 		CheckDatabase: checkDatabase,
@@ -64,6 +66,13 @@ func uri(host string, login engine.Login, named bool) string {
 		RawPath:  "/" + url.PathEscape(login.Database),
 		RawQuery: "sslmode=" + mode,
 	}).String()
+}
+
+func client(way engine.Way) (command, env []string) {
+	return []string{"psql"}, []string{
+		"PGHOST=" + way.ServerName, "PGHOSTADDR=" + way.Address, "PGPORT=" + way.Port, "PGDATABASE=" + way.Database, "PGUSER=" + way.Username, "PGPASSWORD=" + way.Password,
+		"PGSSLMODE=verify-full", "PGSSLROOTCERT=" + way.CA, "PGGSSENCMODE=disable",
+	}
 }
 
 // ParseLSN reads a position, which is written like 16/B374D848.

@@ -45,6 +45,7 @@ type OperationType string
 type OperationStatus struct {
 	Phase      OperationPhase
 	Message    string
+	Progress   string
 	Steps      []OperationStep
 	Result     *OperationResult
 	Conditions []metav1.Condition

@@ -11,6 +11,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Database{}, &DatabaseList{}, &Engine{}, &EngineList{},
 		&Operation{}, &OperationList{}, &OperationRequest{},
 		&BackupStore{}, &BackupStoreList{}, &Backup{}, &BackupList{}, &BackupRequest{}, &RestoreRequest{},
-		&DatabaseHistory{}, &RollbackRequest{}, &RotateRequest{})
+		&DatabaseHistory{}, &RollbackRequest{}, &RotateRequest{},
+		&CredentialsRequest{}, &Credentials{}, &ConnectOptions{}, &DatabaseSessions{})
 	return nil
 }

@@ -110,8 +110,15 @@ type DatabaseStatus struct {
 	Members            []MemberStatus
 	Backup             *BackupSummary
 	StorageSize        string
+	Certificates       []CertificateStatus
 	Migrations         []MigrationStatus
 	Conditions         []metav1.Condition
+}
+
+// CertificateStatus is the internal form of v1.CertificateStatus.
+type CertificateStatus struct {
+	Name           string
+	ExpirationTime metav1.Time
 }
 
 // MemberStatus is the internal form of v1.MemberStatus.

@@ -60,7 +60,7 @@ func (p *pass) stageImport(ctx context.Context, op *v1.Operation) (progress, err
 	}
 	switch work := report.Restore; {
 	case !work.Ended:
-		return waiting(fmt.Sprintf("%s has imported %d MiB, which is about %d%%", r.Pod, work.Bytes>>20, work.Percent())), p.persevere(ctx)
+		return transferring(work, fmt.Sprintf("%s has imported %d MiB, which is about ", r.Pod, work.Bytes>>20)), p.persevere(ctx)
 	case work.Problem != "":
 		return failed("ImportFailed", work.Problem), nil
 	default:

@@ -147,7 +147,7 @@ func (p *pass) begin(ctx context.Context, op *v1.Operation) error {
 		return err
 	}
 	return p.swap(ctx, func(r *record.Record) {
-		r.Operation = &record.Operation{Name: op.Name, UID: string(op.UID), Started: time.Now()}
+		r.Operation = &record.Operation{Name: op.Name, UID: string(op.UID), Started: time.Now(), Trace: p.traceOf(op)}
 	})
 }
 
@@ -218,13 +218,24 @@ func (p *pass) swap(ctx context.Context, change func(*record.Record)) (err error
 type progress struct {
 	phase           v1.OperationPhase
 	reason, message string
+	// percent is set while data is transferred.
+	percent string
 }
 
-func waiting(message string) progress { return progress{v1.OperationRunning, "", message} }
+func waiting(message string) progress { return progress{phase: v1.OperationRunning, message: message} }
 
-func complete(message string) progress { return progress{v1.OperationComplete, "Complete", message} }
+func transferring(work protocol.Work, message string) progress {
+	percent := fmt.Sprintf("%d%%", work.Percent())
+	return progress{phase: v1.OperationRunning, message: message + percent, percent: percent}
+}
 
-func failed(reason, message string) progress { return progress{v1.OperationFailed, reason, message} }
+func complete(message string) progress {
+	return progress{phase: v1.OperationComplete, reason: "Complete", message: message}
+}
+
+func failed(reason, message string) progress {
+	return progress{phase: v1.OperationFailed, reason: reason, message: message}
+}
 
 // note adds a step, unless the Operation has it.
 func note(op *v1.Operation, name, message string, at time.Time) {
@@ -235,7 +246,7 @@ func note(op *v1.Operation, name, message string, at time.Time) {
 
 // report writes an Operation's status. One that ends is also logged, whole, as a line of JSON.
 func (p *pass) report(ctx context.Context, last, next *v1.Operation, outcome progress) error {
-	next.Status.Phase, next.Status.Message = outcome.phase, control.Printable(outcome.message)
+	next.Status.Phase, next.Status.Message, next.Status.Progress = outcome.phase, control.Printable(outcome.message), outcome.percent
 	if outcome.phase != v1.OperationRunning {
 		next.Status.Conditions = []metav1.Condition{{
 			Type: string(outcome.phase), Status: metav1.ConditionTrue, ObservedGeneration: next.Generation,
@@ -249,6 +260,7 @@ func (p *pass) report(ctx context.Context, last, next *v1.Operation, outcome pro
 	if err != nil || !ended(written) {
 		return err
 	}
+	p.sendTrace(written)
 	kind := corev1.EventTypeNormal
 	if outcome.phase == v1.OperationFailed {
 		kind = corev1.EventTypeWarning

@@ -98,7 +98,7 @@ func (p *pass) stage(ctx context.Context, op *v1.Operation) (progress, error) {
 	case work.Transfer > 0:
 		return waiting(r.Pod + " is replaying the log"), p.persevere(ctx)
 	default:
-		return waiting(fmt.Sprintf("%s is fetching the backup: %d%%", r.Pod, work.Percent())), p.persevere(ctx)
+		return transferring(work, r.Pod+" is fetching the backup: "), p.persevere(ctx)
 	}
 }
 

@@ -22,21 +22,21 @@ const recheck = 2 * time.Second
 
 type loop struct {
 	*control.World
-	repairs *repairs
+	relay *relay
 }
 
 // New returns the status loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "status", Workers: 4, Delay: 200 * time.Millisecond, Sync: loop{w, &repairs{since: time.Now().UnixNano()}}.sync,
-		Sources: []control.Source{&w.Reports, &w.Outcomes, w.Databases, w.ConfigMaps, w.Services, w.Pods, w.Claims, w.StatefulSets, w.Operations},
+		Name: "status", Workers: 4, Delay: 200 * time.Millisecond, Sync: loop{w, &relay{since: time.Now().UnixNano()}}.sync,
+		Sources: []control.Source{&w.Reports, &w.Outcomes, w.Databases, w.ConfigMaps, w.Secrets, w.Services, w.Pods, w.Claims, w.StatefulSets, w.Operations},
 	}
 }
 
 func (l loop) sync(ctx context.Context, db names.Database) (time.Duration, error) {
 	object, outcome := l.Databases.Get(db.Namespace, db.Name), l.Outcome(db)
 	if object == nil || outcome.Owner.UID != string(object.UID) {
-		l.repairs.told.Delete(db)
+		l.relay.told.Delete(db)
 		return 0, nil
 	}
 	warnings := &warnings{ctx: ctx, client: l.Host.CoreV1()}
@@ -44,9 +44,9 @@ func (l loop) sync(ctx context.Context, db names.Database) (time.Duration, error
 	if stored, _ := l.Record(db); stored != nil && stored.Owner.UID == string(object.UID) && !stored.Retained {
 		facts.stored, facts.instances = stored, l.Instances(stored)
 		facts.statefulSet = l.StatefulSets.Get(db.Namespace, db.Name)
-		facts.archived, facts.origin = l.Archived(db), l.origin(object)
+		facts.archived, facts.origin, facts.keys = l.Archived(db), l.origin(object), l.Keys(stored)
 		facts.plan, facts.schemas, facts.operations = l.Plan(stored, facts.instances), l.Schemas(ctx, stored), l.Operations.Of(db)
-		l.repairs.tell(l.World, stored, facts.instances)
+		l.relay.tell(l.World, stored, facts.instances)
 		facts.services = map[string]*corev1.Service{}
 		for _, service := range l.Services.Of(db) {
 			facts.services[service.Name] = service

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ballast-db/ballast/internal/change"
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/keys"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/protocol"
 	"github.com/ballast-db/ballast/internal/topology"
@@ -31,6 +32,7 @@ type facts struct {
 	statefulSet *appsv1.StatefulSet
 	services    map[string]*corev1.Service
 	archived    *control.Archived
+	keys        keys.Keys
 	plan        change.Plan
 	schemas     []control.Schema
 	operations  []*v1.Operation
@@ -91,7 +93,19 @@ func (f facts) status() v1.DatabaseStatus {
 	f.setConditions(&next, unready, unavailable)
 	f.describeBackups(&next)
 	f.describeChanges(&next)
+	next.Certificates = f.certificates()
 	return next
+}
+
+// certificates stays as it was while the cache lacks the record's keys.
+func (f facts) certificates() (all []v1.CertificateStatus) {
+	if f.keys == nil {
+		return f.object.Status.Certificates
+	}
+	for _, expiry := range f.keys.Expiries(f.stored.InForce.TLS) {
+		all = append(all, v1.CertificateStatus{Name: expiry.Name, ExpirationTime: metav1.NewTime(expiry.End)})
+	}
+	return all
 }
 
 const stopped = string(v1.PhaseStopped)

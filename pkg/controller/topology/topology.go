@@ -5,16 +5,13 @@ package topology
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/ballast-db/ballast/internal/control"
 	"github.com/ballast-db/ballast/internal/fleet"
 	"github.com/ballast-db/ballast/internal/kube"
-	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/names"
 	rules "github.com/ballast-db/ballast/internal/topology"
 )
@@ -89,8 +86,7 @@ func targets(stored *kube.Stored, instances []control.Instance) map[string]fleet
 	all := map[string]fleet.Target{}
 	for _, instance := range instances {
 		if pod := instance.Pod; pod != nil && pod.Status.PodIP != "" {
-			address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(layout.ControlPort))
-			all[instance.Name] = fleet.Target{PodUID: string(pod.UID), Address: address, CA: stored.AgentCA}
+			all[instance.Name] = fleet.TargetOf(pod, stored.AgentCA)
 		}
 	}
 	return all

@@ -36,6 +36,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &ballastv1.BackupStoreStatusApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("BackupSummary"):
 		return &ballastv1.BackupSummaryApplyConfiguration{}
+	case v1.SchemeGroupVersion.WithKind("CertificateStatus"):
+		return &ballastv1.CertificateStatusApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("Database"):
 		return &ballastv1.DatabaseApplyConfiguration{}
 	case v1.SchemeGroupVersion.WithKind("DatabaseSpec"):

@@ -34,9 +34,15 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1.BackupStoreSpec{}.OpenAPIModelName():                             schema_pkg_apis_ballast_v1_BackupStoreSpec(ref),
 		v1.BackupStoreStatus{}.OpenAPIModelName():                           schema_pkg_apis_ballast_v1_BackupStoreStatus(ref),
 		v1.BackupSummary{}.OpenAPIModelName():                               schema_pkg_apis_ballast_v1_BackupSummary(ref),
+		v1.CertificateStatus{}.OpenAPIModelName():                           schema_pkg_apis_ballast_v1_CertificateStatus(ref),
+		v1.ConnectOptions{}.OpenAPIModelName():                              schema_pkg_apis_ballast_v1_ConnectOptions(ref),
+		v1.Credentials{}.OpenAPIModelName():                                 schema_pkg_apis_ballast_v1_Credentials(ref),
+		v1.CredentialsRequest{}.OpenAPIModelName():                          schema_pkg_apis_ballast_v1_CredentialsRequest(ref),
+		v1.CredentialsRequestSpec{}.OpenAPIModelName():                      schema_pkg_apis_ballast_v1_CredentialsRequestSpec(ref),
 		v1.Database{}.OpenAPIModelName():                                    schema_pkg_apis_ballast_v1_Database(ref),
 		v1.DatabaseHistory{}.OpenAPIModelName():                             schema_pkg_apis_ballast_v1_DatabaseHistory(ref),
 		v1.DatabaseList{}.OpenAPIModelName():                                schema_pkg_apis_ballast_v1_DatabaseList(ref),
+		v1.DatabaseSessions{}.OpenAPIModelName():                            schema_pkg_apis_ballast_v1_DatabaseSessions(ref),
 		v1.DatabaseSpec{}.OpenAPIModelName():                                schema_pkg_apis_ballast_v1_DatabaseSpec(ref),
 		v1.DatabaseStatus{}.OpenAPIModelName():                              schema_pkg_apis_ballast_v1_DatabaseStatus(ref),
 		v1.DrillResult{}.OpenAPIModelName():                                 schema_pkg_apis_ballast_v1_DrillResult(ref),
@@ -78,6 +84,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1.S3{}.OpenAPIModelName():                                          schema_pkg_apis_ballast_v1_S3(ref),
 		v1.Scalar{}.OpenAPIModelName():                                      schema_pkg_apis_ballast_v1_Scalar(ref),
 		v1.Service{}.OpenAPIModelName():                                     schema_pkg_apis_ballast_v1_Service(ref),
+		v1.Session{}.OpenAPIModelName():                                     schema_pkg_apis_ballast_v1_Session(ref),
 		v1.Storage{}.OpenAPIModelName():                                     schema_pkg_apis_ballast_v1_Storage(ref),
 		v1.StoreVolume{}.OpenAPIModelName():                                 schema_pkg_apis_ballast_v1_StoreVolume(ref),
 		v1.TLS{}.OpenAPIModelName():                                         schema_pkg_apis_ballast_v1_TLS(ref),
@@ -822,7 +829,7 @@ func schema_pkg_apis_ballast_v1_BackupStatus(ref common.ReferenceCallback) commo
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "A Backup ends with the condition Complete or Failed, as a Job does. Verified is true once it has been restored, recovered and checked, false if that found a fault, and unknown until then.",
+							Description: "A Backup ends with the condition Complete or Failed, as a Job does. Verified is true once it has been restored, recovered and checked, false if that found a fault, and unknown until then. Reconciling and Stalled say the same to kstatus as for a Database.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -1099,6 +1106,273 @@ func schema_pkg_apis_ballast_v1_BackupSummary(ref common.ReferenceCallback) comm
 	}
 }
 
+func schema_pkg_apis_ballast_v1_CertificateStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CertificateStatus describes a certificate.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "server, which clients see; replication, which instances show each other; or ca, which signs Ballast's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"expirationTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When it expires.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "expirationTime"},
+			},
+		},
+		Dependencies: []string{
+			metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_ConnectOptions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ConnectOptions is the query of the subresource databases/connect, a WebSocket whose binary messages carry one connection to the engine.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"target": {
+						SchemaProps: spec.SchemaProps{
+							Description: "primary, the default, replica, or a pod's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_Credentials(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Credentials is a login that expires, as databases/credentials returns it. The API keeps no copy.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. It has the Database's name.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"engine": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The engine's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"access": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReadOnly, ReadWrite or Owner.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"expirationTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the login and its sessions end.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"host": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Service that leads to the primary.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"readHost": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Service that leads to the replicas.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"port": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The port of both.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"database": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The database that the login is for.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"username": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The login's name, which has the caller's in it. A dry run leaves out this and all that follows.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"password": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The password.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uri": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A connection string with the host, the database and the login.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"ca": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The certificates to verify the server by, in PEM.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"serverName": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A name that is on the server's certificate, for a client that reaches it through a tunnel.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"engine", "access", "expirationTime", "host", "readHost", "port", "database"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_CredentialsRequest(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CredentialsRequest is the body of the subresource databases/credentials. With {}, it asks to read app for an hour.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What login to make.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.CredentialsRequestSpec{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.CredentialsRequestSpec{}.OpenAPIModelName(), metav1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_CredentialsRequestSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CredentialsRequestSpec says what login to make.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"access": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReadOnly, the default, ReadWrite or Owner. Besides create, ReadWrite needs the verb write on databases/credentials, and Owner the verb own.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"database": {
+						SchemaProps: spec.SchemaProps{
+							Description: "app, the default, or a name in spec.databases.",
+							Ref:         ref(v1.Scalar{}.OpenAPIModelName()),
+						},
+					},
+					"ttl": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long the login lasts, from 10s to 24h. Defaults to 1h.",
+							Ref:         ref(v1.Scalar{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Scalar{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_ballast_v1_Database(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1252,6 +1526,61 @@ func schema_pkg_apis_ballast_v1_DatabaseList(ref common.ReferenceCallback) commo
 		},
 		Dependencies: []string{
 			v1.Database{}.OpenAPIModelName(), metav1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_DatabaseSessions(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DatabaseSessions is the subresource databases/sessions.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. It has the Database's name.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"sessions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The sessions that run a query, have a transaction open or block another: at most 500 of each instance.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Session{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"sessions"},
+			},
+		},
+		Dependencies: []string{
+			v1.Session{}.OpenAPIModelName(), metav1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -1535,6 +1864,24 @@ func schema_pkg_apis_ballast_v1_DatabaseStatus(ref common.ReferenceCallback) com
 							Format:      "",
 						},
 					},
+					"certificates": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The certificates in use.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.CertificateStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 					"migrations": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -1580,7 +1927,7 @@ func schema_pkg_apis_ballast_v1_DatabaseStatus(ref common.ReferenceCallback) com
 			},
 		},
 		Dependencies: []string{
-			v1.BackupSummary{}.OpenAPIModelName(), v1.MemberStatus{}.OpenAPIModelName(), v1.MigrationStatus{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
+			v1.BackupSummary{}.OpenAPIModelName(), v1.CertificateStatus{}.OpenAPIModelName(), v1.MemberStatus{}.OpenAPIModelName(), v1.MigrationStatus{}.OpenAPIModelName(), metav1.Condition{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -2483,6 +2830,13 @@ func schema_pkg_apis_ballast_v1_OperationStatus(ref common.ReferenceCallback) co
 							Format:      "",
 						},
 					},
+					"progress": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Roughly how much has been transferred, such as 42%, while data is.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"steps": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -3274,6 +3628,112 @@ func schema_pkg_apis_ballast_v1_Service(ref common.ReferenceCallback) common.Ope
 		},
 		Dependencies: []string{
 			v1.Scalar{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ballast_v1_Session(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Session is one connection to an instance.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"pod": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The engine's number for it. In PostgreSQL that is the process id.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"user": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The login.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"database": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The database.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"application": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What the client calls itself.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"client": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The client's address.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What it does, in the engine's words.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"milliseconds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long its transaction has lasted or, without one, its state.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"wait": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What it waits for, in the engine's words.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"blockedBy": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The sessions of the same instance that it waits for.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"integer"},
+										Format: "int64",
+									},
+								},
+							},
+						},
+					},
+					"query": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The first 1,000 characters of its present or last statement.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"pod", "id", "milliseconds"},
+			},
+		},
 	}
 }
 

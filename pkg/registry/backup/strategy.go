@@ -2,8 +2,10 @@ package backup
 
 import (
 	"context"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -33,6 +35,19 @@ func (s strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
 	label(backup)
 	if caller, _ := request.UserFrom(ctx); caller.GetName() != s.controller || backup.Status.ID == "" {
 		backup.Status = ballast.BackupStatus{Phase: ballast.BackupPhase(v1.BackupPending), Message: "waiting for its turn", RequestedBy: caller.GetName()}
+	}
+	explain(backup)
+}
+
+// explain adds the conditions that kstatus goes by. Without them, Flux and Helm would not wait for a Backup.
+func explain(backup *ballast.Backup) {
+	status := &backup.Status
+	for kind, phases := range map[string][]v1.BackupPhase{v1.ConditionReconciling: {v1.BackupPending, v1.BackupRunning}, v1.ConditionStalled: {v1.BackupFailed}} {
+		if slices.Contains(phases, v1.BackupPhase(status.Phase)) {
+			meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionTrue, ObservedGeneration: 1, Reason: string(status.Phase), Message: status.Message})
+		} else {
+			meta.RemoveStatusCondition(&status.Conditions, kind)
+		}
 	}
 }
 
@@ -74,6 +89,6 @@ func (strategy) ValidateUpdate(_ context.Context, object, old runtime.Object) fi
 }
 
 func status(store *registry.Store, common serving.Strategy) rest.Storage {
-	return serving.Status(store, common, func(next, old *ballast.Backup) { next.Spec = old.Spec },
+	return serving.Status(store, common, func(next, old *ballast.Backup) { next.Spec = old.Spec; explain(next) },
 		func(object *ballast.Backup) []metav1.Condition { return object.Status.Conditions })
 }

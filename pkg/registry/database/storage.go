@@ -18,6 +18,7 @@ import (
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 	"github.com/ballast-db/ballast/pkg/registry/backup"
 	"github.com/ballast-db/ballast/pkg/registry/backupstore"
+	"github.com/ballast-db/ballast/pkg/registry/live"
 	"github.com/ballast-db/ballast/pkg/registry/operation"
 )
 
@@ -70,7 +71,7 @@ func Storage(deps serving.Dependencies) (map[string]rest.Storage, error) {
 	all["databases/rollback"] = &serving.Verb[*ballast.RollbackRequest]{
 		Request: func() *ballast.RollbackRequest { return &ballast.RollbackRequest{} }, Answer: v1.Operation{}, Do: roller{deps, store, admit.history, start}.rollBack,
 	}
-	for _, more := range []map[string]rest.Storage{stores, backups, operations} {
+	for _, more := range []map[string]rest.Storage{stores, backups, operations, live.Storage(deps, store)} {
 		maps.Copy(all, more)
 	}
 	return all, err

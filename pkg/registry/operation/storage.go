@@ -29,6 +29,7 @@ func Storage(deps serving.Dependencies, databases, backups rest.Getter) (map[str
 		NewListFunc:               func() runtime.Object { return &ballast.OperationList{} },
 		DefaultQualifiedResource:  v1.Resource("operations"),
 		SingularQualifiedResource: v1.Resource("operation"),
+		BeginCreate:               beginTrace(deps.Tracer),
 		CreateStrategy:            main,
 		UpdateStrategy:            main,
 		DeleteStrategy:            main,

@@ -33,6 +33,9 @@ const (
 // digestSetting shows which files the server has read.
 const digestSetting = "ballast.config"
 
+// loopback is where tunnels come from.
+const loopback = "127.0.0.1"
+
 // hba lists who may connect. The first line that matches decides.
 func hba(config engine.Config) string {
 	lines := []string{
@@ -41,6 +44,10 @@ func hba(config engine.Config) string {
 		"local replication " + postgres.Superuser + " peer",
 		"hostssl replication,postgres " + engine.ReplicationUser + " all cert",
 		"host all " + postgres.Superuser + "," + engine.ReplicationUser + " all reject",
+	}
+	// A guest has no certificate. Kubernetes has vouched for whoever comes through a tunnel.
+	if !config.Closed {
+		lines = append(lines, "hostssl all +"+guestGroup+" "+loopback+"/32 scram-sha-256")
 	}
 	switch {
 	case config.Closed:
@@ -114,7 +121,7 @@ func (d *Driver) settings(config engine.Config) map[string]string {
 		"max_wal_senders":       postgres.Connections,
 		"max_replication_slots": postgres.Connections,
 		// The agent has a session for each kind of its work.
-		"superuser_reserved_connections": "6",
+		"superuser_reserved_connections": "8",
 
 		"synchronous_commit":          "on",
 		"synchronous_standby_names":   standbyNames(config.Rule, config.Epoch),

@@ -19,16 +19,25 @@ func (a *admission) furnish(ctx context.Context, db engine.Database) error {
 	defer inside.disconnect()
 	errs := []error{a.mend(ctx, inside, handOver, db.Owner), a.mend(ctx, inside, `SELECT format('SET LOCAL search_path = public; CREATE EXTENSION IF NOT EXISTS %I CASCADE', name)
 		FROM unnest($1::text[]) name WHERE name NOT IN (SELECT extname FROM pg_extension)`, db.Extensions)}
-	for level, privileges := range map[engine.Level]map[string][]string{
-		engine.ReadOnly:  {"r": {"SELECT"}, "S": {"SELECT"}, "n": {"USAGE"}, "d": {"CONNECT"}},
-		engine.ReadWrite: {"r": {"SELECT", "INSERT", "UPDATE", "DELETE"}, "S": {"SELECT", "USAGE", "UPDATE"}, "n": {"USAGE"}, "d": {"CONNECT", "TEMPORARY"}},
-	} {
+	for _, level := range []engine.Level{engine.ReadOnly, engine.ReadWrite} {
 		if slices.ContainsFunc(a.access.Users, func(user engine.User) bool { return user.Grants[db.Name] == level && user.Name != db.Owner }) {
-			errs = append(errs, a.mend(ctx, inside, "SELECT format('CREATE ROLE %I', $1::text) WHERE to_regrole($1::text) IS NULL", group(db.Name, level)))
-			errs = append(errs, a.mend(ctx, inside, missingGrants, group(db.Name, level), privileges))
+			errs = append(errs, a.grant(ctx, inside, db.Name, level))
 		}
 	}
 	return errors.Join(append(errs, checkLocale(ctx, inside, db.Locale))...)
+}
+
+// grant gives the group of a level what it lacks in the database that inside is connected to.
+func (a *admission) grant(ctx context.Context, inside *Driver, db string, level engine.Level) error {
+	privileges := map[engine.Level]map[string][]string{
+		engine.ReadOnly:  {"r": {"SELECT"}, "S": {"SELECT"}, "n": {"USAGE"}, "d": {"CONNECT"}},
+		engine.ReadWrite: {"r": {"SELECT", "INSERT", "UPDATE", "DELETE"}, "S": {"SELECT", "USAGE", "UPDATE"}, "n": {"USAGE"}, "d": {"CONNECT", "TEMPORARY"}},
+	}[level]
+	return errors.Join(a.makeGroup(ctx, group(db, level)), a.mend(ctx, inside, missingGrants, group(db, level), privileges))
+}
+
+func (a *admission) makeGroup(ctx context.Context, name string) error {
+	return a.mend(ctx, a.Driver, "SELECT format('CREATE ROLE %I', $1::text) WHERE to_regrole($1::text) IS NULL", name)
 }
 
 // handOver gives a database, and what its last owner has in it, to another. REASSIGN OWNED takes the last owner's other

@@ -93,7 +93,8 @@ type BackupStatus struct {
 	// +optional
 	StoredBytes int64 `json:"storedBytes,omitempty"`
 	// A Backup ends with the condition Complete or Failed, as a Job does. Verified is true once it has been restored,
-	// recovered and checked, false if that found a fault, and unknown until then.
+	// recovered and checked, false if that found a fault, and unknown until then. Reconciling and Stalled say the
+	// same to kstatus as for a Database.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -98,6 +98,9 @@ type OperationStatus struct {
 	// What the Operation waits for, or how it ended.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Roughly how much has been transferred, such as 42%, while data is.
+	// +optional
+	Progress string `json:"progress,omitempty"`
 	// The steps so far, with the evidence for each.
 	// +optional
 	// +listType=atomic

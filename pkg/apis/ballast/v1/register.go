@@ -29,7 +29,8 @@ func addKnownTypes(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion, &Database{}, &DatabaseList{}, &Engine{}, &EngineList{},
 		&Operation{}, &OperationList{}, &OperationRequest{},
 		&BackupStore{}, &BackupStoreList{}, &Backup{}, &BackupList{}, &BackupRequest{}, &RestoreRequest{},
-		&DatabaseHistory{}, &RollbackRequest{}, &RotateRequest{})
+		&DatabaseHistory{}, &RollbackRequest{}, &RotateRequest{},
+		&CredentialsRequest{}, &Credentials{}, &ConnectOptions{}, &DatabaseSessions{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

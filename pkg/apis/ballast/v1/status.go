@@ -43,6 +43,10 @@ type DatabaseStatus struct {
 	// The size that the claims are to have: spec.storage.size, or what growUpTo has made of it.
 	// +optional
 	StorageSize string `json:"storageSize,omitempty"`
+	// The certificates in use.
+	// +optional
+	// +listType=atomic
+	Certificates []CertificateStatus `json:"certificates,omitempty"`
 	// How far the migrations of each database have come.
 	// +optional
 	// +listType=atomic
@@ -80,6 +84,14 @@ type MemberStatus struct {
 	// What the instance waits for, if it is not ready.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// CertificateStatus describes a certificate.
+type CertificateStatus struct {
+	// server, which clients see; replication, which instances show each other; or ca, which signs Ballast's.
+	Name string `json:"name"`
+	// When it expires.
+	ExpirationTime metav1.Time `json:"expirationTime"`
 }
 
 // Phase summarises a Database's conditions.

@@ -6,6 +6,7 @@
 package v1
 
 import (
+	url "net/url"
 	unsafe "unsafe"
 
 	ballast "github.com/ballast-db/ballast/pkg/apis/ballast"
@@ -160,6 +161,56 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}); err != nil {
 		return err
 	}
+	if err := s.AddGeneratedConversionFunc((*CertificateStatus)(nil), (*ballast.CertificateStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_CertificateStatus_To_ballast_CertificateStatus(a.(*CertificateStatus), b.(*ballast.CertificateStatus), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.CertificateStatus)(nil), (*CertificateStatus)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_CertificateStatus_To_v1_CertificateStatus(a.(*ballast.CertificateStatus), b.(*CertificateStatus), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ConnectOptions)(nil), (*ballast.ConnectOptions)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_ConnectOptions_To_ballast_ConnectOptions(a.(*ConnectOptions), b.(*ballast.ConnectOptions), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.ConnectOptions)(nil), (*ConnectOptions)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_ConnectOptions_To_v1_ConnectOptions(a.(*ballast.ConnectOptions), b.(*ConnectOptions), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*Credentials)(nil), (*ballast.Credentials)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_Credentials_To_ballast_Credentials(a.(*Credentials), b.(*ballast.Credentials), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.Credentials)(nil), (*Credentials)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_Credentials_To_v1_Credentials(a.(*ballast.Credentials), b.(*Credentials), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*CredentialsRequest)(nil), (*ballast.CredentialsRequest)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_CredentialsRequest_To_ballast_CredentialsRequest(a.(*CredentialsRequest), b.(*ballast.CredentialsRequest), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.CredentialsRequest)(nil), (*CredentialsRequest)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_CredentialsRequest_To_v1_CredentialsRequest(a.(*ballast.CredentialsRequest), b.(*CredentialsRequest), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*CredentialsRequestSpec)(nil), (*ballast.CredentialsRequestSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec(a.(*CredentialsRequestSpec), b.(*ballast.CredentialsRequestSpec), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.CredentialsRequestSpec)(nil), (*CredentialsRequestSpec)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec(a.(*ballast.CredentialsRequestSpec), b.(*CredentialsRequestSpec), scope)
+	}); err != nil {
+		return err
+	}
 	if err := s.AddGeneratedConversionFunc((*Database)(nil), (*ballast.Database)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_v1_Database_To_ballast_Database(a.(*Database), b.(*ballast.Database), scope)
 	}); err != nil {
@@ -187,6 +238,16 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}
 	if err := s.AddGeneratedConversionFunc((*ballast.DatabaseList)(nil), (*DatabaseList)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_ballast_DatabaseList_To_v1_DatabaseList(a.(*ballast.DatabaseList), b.(*DatabaseList), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*DatabaseSessions)(nil), (*ballast.DatabaseSessions)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_DatabaseSessions_To_ballast_DatabaseSessions(a.(*DatabaseSessions), b.(*ballast.DatabaseSessions), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.DatabaseSessions)(nil), (*DatabaseSessions)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_DatabaseSessions_To_v1_DatabaseSessions(a.(*ballast.DatabaseSessions), b.(*DatabaseSessions), scope)
 	}); err != nil {
 		return err
 	}
@@ -600,6 +661,16 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}); err != nil {
 		return err
 	}
+	if err := s.AddGeneratedConversionFunc((*Session)(nil), (*ballast.Session)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_v1_Session_To_ballast_Session(a.(*Session), b.(*ballast.Session), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*ballast.Session)(nil), (*Session)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_ballast_Session_To_v1_Session(a.(*ballast.Session), b.(*Session), scope)
+	}); err != nil {
+		return err
+	}
 	if err := s.AddGeneratedConversionFunc((*Storage)(nil), (*ballast.Storage)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_v1_Storage_To_ballast_Storage(a.(*Storage), b.(*ballast.Storage), scope)
 	}); err != nil {
@@ -637,6 +708,11 @@ func RegisterConversions(s *runtime.Scheme) error {
 	}
 	if err := s.AddGeneratedConversionFunc((*ballast.User)(nil), (*User)(nil), func(a, b interface{}, scope conversion.Scope) error {
 		return Convert_ballast_User_To_v1_User(a.(*ballast.User), b.(*User), scope)
+	}); err != nil {
+		return err
+	}
+	if err := s.AddGeneratedConversionFunc((*url.Values)(nil), (*ConnectOptions)(nil), func(a, b interface{}, scope conversion.Scope) error {
+		return Convert_url_Values_To_v1_ConnectOptions(a.(*url.Values), b.(*ConnectOptions), scope)
 	}); err != nil {
 		return err
 	}
@@ -957,6 +1033,154 @@ func Convert_ballast_BackupSummary_To_v1_BackupSummary(in *ballast.BackupSummary
 	return autoConvert_ballast_BackupSummary_To_v1_BackupSummary(in, out, s)
 }
 
+func autoConvert_v1_CertificateStatus_To_ballast_CertificateStatus(in *CertificateStatus, out *ballast.CertificateStatus, s conversion.Scope) error {
+	*out = *(*ballast.CertificateStatus)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_CertificateStatus_To_ballast_CertificateStatus is an autogenerated conversion function.
+func Convert_v1_CertificateStatus_To_ballast_CertificateStatus(in *CertificateStatus, out *ballast.CertificateStatus, s conversion.Scope) error {
+	return autoConvert_v1_CertificateStatus_To_ballast_CertificateStatus(in, out, s)
+}
+
+func autoConvert_ballast_CertificateStatus_To_v1_CertificateStatus(in *ballast.CertificateStatus, out *CertificateStatus, s conversion.Scope) error {
+	*out = *(*CertificateStatus)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_CertificateStatus_To_v1_CertificateStatus is an autogenerated conversion function.
+func Convert_ballast_CertificateStatus_To_v1_CertificateStatus(in *ballast.CertificateStatus, out *CertificateStatus, s conversion.Scope) error {
+	return autoConvert_ballast_CertificateStatus_To_v1_CertificateStatus(in, out, s)
+}
+
+func autoConvert_v1_ConnectOptions_To_ballast_ConnectOptions(in *ConnectOptions, out *ballast.ConnectOptions, s conversion.Scope) error {
+	out.Target = in.Target
+	return nil
+}
+
+// Convert_v1_ConnectOptions_To_ballast_ConnectOptions is an autogenerated conversion function.
+func Convert_v1_ConnectOptions_To_ballast_ConnectOptions(in *ConnectOptions, out *ballast.ConnectOptions, s conversion.Scope) error {
+	return autoConvert_v1_ConnectOptions_To_ballast_ConnectOptions(in, out, s)
+}
+
+func autoConvert_ballast_ConnectOptions_To_v1_ConnectOptions(in *ballast.ConnectOptions, out *ConnectOptions, s conversion.Scope) error {
+	out.Target = in.Target
+	return nil
+}
+
+// Convert_ballast_ConnectOptions_To_v1_ConnectOptions is an autogenerated conversion function.
+func Convert_ballast_ConnectOptions_To_v1_ConnectOptions(in *ballast.ConnectOptions, out *ConnectOptions, s conversion.Scope) error {
+	return autoConvert_ballast_ConnectOptions_To_v1_ConnectOptions(in, out, s)
+}
+
+func autoConvert_url_Values_To_v1_ConnectOptions(in *url.Values, out *ConnectOptions, s conversion.Scope) error {
+	// WARNING: Field TypeMeta does not have json tag, skipping.
+
+	if values, ok := map[string][]string(*in)["target"]; ok && len(values) > 0 {
+		if err := runtime.Convert_Slice_string_To_string(&values, &out.Target, s); err != nil {
+			return err
+		}
+	} else {
+		out.Target = ""
+	}
+	return nil
+}
+
+// Convert_url_Values_To_v1_ConnectOptions is an autogenerated conversion function.
+func Convert_url_Values_To_v1_ConnectOptions(in *url.Values, out *ConnectOptions, s conversion.Scope) error {
+	return autoConvert_url_Values_To_v1_ConnectOptions(in, out, s)
+}
+
+func autoConvert_v1_Credentials_To_ballast_Credentials(in *Credentials, out *ballast.Credentials, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	out.Engine = in.Engine
+	out.Access = in.Access
+	out.ExpirationTime = in.ExpirationTime
+	out.Host = in.Host
+	out.ReadHost = in.ReadHost
+	out.Port = in.Port
+	out.Database = in.Database
+	out.Username = in.Username
+	out.Password = in.Password
+	out.URI = in.URI
+	out.CA = in.CA
+	out.ServerName = in.ServerName
+	return nil
+}
+
+// Convert_v1_Credentials_To_ballast_Credentials is an autogenerated conversion function.
+func Convert_v1_Credentials_To_ballast_Credentials(in *Credentials, out *ballast.Credentials, s conversion.Scope) error {
+	return autoConvert_v1_Credentials_To_ballast_Credentials(in, out, s)
+}
+
+func autoConvert_ballast_Credentials_To_v1_Credentials(in *ballast.Credentials, out *Credentials, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	out.Engine = in.Engine
+	out.Access = in.Access
+	out.ExpirationTime = in.ExpirationTime
+	out.Host = in.Host
+	out.ReadHost = in.ReadHost
+	out.Port = in.Port
+	out.Database = in.Database
+	out.Username = in.Username
+	out.Password = in.Password
+	out.URI = in.URI
+	out.CA = in.CA
+	out.ServerName = in.ServerName
+	return nil
+}
+
+// Convert_ballast_Credentials_To_v1_Credentials is an autogenerated conversion function.
+func Convert_ballast_Credentials_To_v1_Credentials(in *ballast.Credentials, out *Credentials, s conversion.Scope) error {
+	return autoConvert_ballast_Credentials_To_v1_Credentials(in, out, s)
+}
+
+func autoConvert_v1_CredentialsRequest_To_ballast_CredentialsRequest(in *CredentialsRequest, out *ballast.CredentialsRequest, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_v1_CredentialsRequest_To_ballast_CredentialsRequest is an autogenerated conversion function.
+func Convert_v1_CredentialsRequest_To_ballast_CredentialsRequest(in *CredentialsRequest, out *ballast.CredentialsRequest, s conversion.Scope) error {
+	return autoConvert_v1_CredentialsRequest_To_ballast_CredentialsRequest(in, out, s)
+}
+
+func autoConvert_ballast_CredentialsRequest_To_v1_CredentialsRequest(in *ballast.CredentialsRequest, out *CredentialsRequest, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	if err := Convert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec(&in.Spec, &out.Spec, s); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Convert_ballast_CredentialsRequest_To_v1_CredentialsRequest is an autogenerated conversion function.
+func Convert_ballast_CredentialsRequest_To_v1_CredentialsRequest(in *ballast.CredentialsRequest, out *CredentialsRequest, s conversion.Scope) error {
+	return autoConvert_ballast_CredentialsRequest_To_v1_CredentialsRequest(in, out, s)
+}
+
+func autoConvert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec(in *CredentialsRequestSpec, out *ballast.CredentialsRequestSpec, s conversion.Scope) error {
+	*out = *(*ballast.CredentialsRequestSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec is an autogenerated conversion function.
+func Convert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec(in *CredentialsRequestSpec, out *ballast.CredentialsRequestSpec, s conversion.Scope) error {
+	return autoConvert_v1_CredentialsRequestSpec_To_ballast_CredentialsRequestSpec(in, out, s)
+}
+
+func autoConvert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec(in *ballast.CredentialsRequestSpec, out *CredentialsRequestSpec, s conversion.Scope) error {
+	*out = *(*CredentialsRequestSpec)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec is an autogenerated conversion function.
+func Convert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec(in *ballast.CredentialsRequestSpec, out *CredentialsRequestSpec, s conversion.Scope) error {
+	return autoConvert_ballast_CredentialsRequestSpec_To_v1_CredentialsRequestSpec(in, out, s)
+}
+
 func autoConvert_v1_Database_To_ballast_Database(in *Database, out *ballast.Database, s conversion.Scope) error {
 	out.ObjectMeta = in.ObjectMeta
 	if err := Convert_v1_DatabaseSpec_To_ballast_DatabaseSpec(&in.Spec, &out.Spec, s); err != nil {
@@ -1031,6 +1255,28 @@ func autoConvert_ballast_DatabaseList_To_v1_DatabaseList(in *ballast.DatabaseLis
 // Convert_ballast_DatabaseList_To_v1_DatabaseList is an autogenerated conversion function.
 func Convert_ballast_DatabaseList_To_v1_DatabaseList(in *ballast.DatabaseList, out *DatabaseList, s conversion.Scope) error {
 	return autoConvert_ballast_DatabaseList_To_v1_DatabaseList(in, out, s)
+}
+
+func autoConvert_v1_DatabaseSessions_To_ballast_DatabaseSessions(in *DatabaseSessions, out *ballast.DatabaseSessions, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	out.Sessions = *(*[]ballast.Session)(unsafe.Pointer(&in.Sessions))
+	return nil
+}
+
+// Convert_v1_DatabaseSessions_To_ballast_DatabaseSessions is an autogenerated conversion function.
+func Convert_v1_DatabaseSessions_To_ballast_DatabaseSessions(in *DatabaseSessions, out *ballast.DatabaseSessions, s conversion.Scope) error {
+	return autoConvert_v1_DatabaseSessions_To_ballast_DatabaseSessions(in, out, s)
+}
+
+func autoConvert_ballast_DatabaseSessions_To_v1_DatabaseSessions(in *ballast.DatabaseSessions, out *DatabaseSessions, s conversion.Scope) error {
+	out.ObjectMeta = in.ObjectMeta
+	out.Sessions = *(*[]Session)(unsafe.Pointer(&in.Sessions))
+	return nil
+}
+
+// Convert_ballast_DatabaseSessions_To_v1_DatabaseSessions is an autogenerated conversion function.
+func Convert_ballast_DatabaseSessions_To_v1_DatabaseSessions(in *ballast.DatabaseSessions, out *DatabaseSessions, s conversion.Scope) error {
+	return autoConvert_ballast_DatabaseSessions_To_v1_DatabaseSessions(in, out, s)
 }
 
 func autoConvert_v1_DatabaseSpec_To_ballast_DatabaseSpec(in *DatabaseSpec, out *ballast.DatabaseSpec, s conversion.Scope) error {
@@ -1897,6 +2143,26 @@ func autoConvert_ballast_Service_To_v1_Service(in *ballast.Service, out *Service
 // Convert_ballast_Service_To_v1_Service is an autogenerated conversion function.
 func Convert_ballast_Service_To_v1_Service(in *ballast.Service, out *Service, s conversion.Scope) error {
 	return autoConvert_ballast_Service_To_v1_Service(in, out, s)
+}
+
+func autoConvert_v1_Session_To_ballast_Session(in *Session, out *ballast.Session, s conversion.Scope) error {
+	*out = *(*ballast.Session)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_v1_Session_To_ballast_Session is an autogenerated conversion function.
+func Convert_v1_Session_To_ballast_Session(in *Session, out *ballast.Session, s conversion.Scope) error {
+	return autoConvert_v1_Session_To_ballast_Session(in, out, s)
+}
+
+func autoConvert_ballast_Session_To_v1_Session(in *ballast.Session, out *Session, s conversion.Scope) error {
+	*out = *(*Session)(unsafe.Pointer(in))
+	return nil
+}
+
+// Convert_ballast_Session_To_v1_Session is an autogenerated conversion function.
+func Convert_ballast_Session_To_v1_Session(in *ballast.Session, out *Session, s conversion.Scope) error {
+	return autoConvert_ballast_Session_To_v1_Session(in, out, s)
 }
 
 func autoConvert_v1_Storage_To_ballast_Storage(in *Storage, out *ballast.Storage, s conversion.Scope) error {

@@ -76,6 +76,31 @@ func (in BackupSummary) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CertificateStatus) OpenAPIModelName() string {
+	return "db.ballast.v1.CertificateStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ConnectOptions) OpenAPIModelName() string {
+	return "db.ballast.v1.ConnectOptions"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Credentials) OpenAPIModelName() string {
+	return "db.ballast.v1.Credentials"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CredentialsRequest) OpenAPIModelName() string {
+	return "db.ballast.v1.CredentialsRequest"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CredentialsRequestSpec) OpenAPIModelName() string {
+	return "db.ballast.v1.CredentialsRequestSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Database) OpenAPIModelName() string {
 	return "db.ballast.v1.Database"
 }
@@ -88,6 +113,11 @@ func (in DatabaseHistory) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in DatabaseList) OpenAPIModelName() string {
 	return "db.ballast.v1.DatabaseList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in DatabaseSessions) OpenAPIModelName() string {
+	return "db.ballast.v1.DatabaseSessions"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -293,6 +323,11 @@ func (in Scalar) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Service) OpenAPIModelName() string {
 	return "db.ballast.v1.Service"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Session) OpenAPIModelName() string {
+	return "db.ballast.v1.Session"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -48,7 +48,8 @@ type BackupStatusApplyConfiguration struct {
 	// Its size in the store.
 	StoredBytes *int64 `json:"storedBytes,omitempty"`
 	// A Backup ends with the condition Complete or Failed, as a Job does. Verified is true once it has been restored,
-	// recovered and checked, false if that found a fault, and unknown until then.
+	// recovered and checked, false if that found a fault, and unknown until then. Reconciling and Stalled say the
+	// same to kstatus as for a Database.
 	Conditions []applyconfigurationsmetav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

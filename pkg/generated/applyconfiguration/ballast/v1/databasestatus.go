@@ -37,6 +37,8 @@ type DatabaseStatusApplyConfiguration struct {
 	Backup *BackupSummaryApplyConfiguration `json:"backup,omitempty"`
 	// The size that the claims are to have: spec.storage.size, or what growUpTo has made of it.
 	StorageSize *string `json:"storageSize,omitempty"`
+	// The certificates in use.
+	Certificates []CertificateStatusApplyConfiguration `json:"certificates,omitempty"`
 	// How far the migrations of each database have come.
 	Migrations []MigrationStatusApplyConfiguration `json:"migrations,omitempty"`
 	// Ready: the spec is in force and every instance serves. Available: writes work.
@@ -144,6 +146,19 @@ func (b *DatabaseStatusApplyConfiguration) WithBackup(value *BackupSummaryApplyC
 // If called multiple times, the StorageSize field is set to the value of the last call.
 func (b *DatabaseStatusApplyConfiguration) WithStorageSize(value string) *DatabaseStatusApplyConfiguration {
 	b.StorageSize = &value
+	return b
+}
+
+// WithCertificates adds the given value to the Certificates field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Certificates field.
+func (b *DatabaseStatusApplyConfiguration) WithCertificates(values ...*CertificateStatusApplyConfiguration) *DatabaseStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithCertificates")
+		}
+		b.Certificates = append(b.Certificates, *values[i])
+	}
 	return b
 }
 

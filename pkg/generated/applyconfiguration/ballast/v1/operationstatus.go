@@ -16,6 +16,8 @@ type OperationStatusApplyConfiguration struct {
 	Phase *ballastv1.OperationPhase `json:"phase,omitempty"`
 	// What the Operation waits for, or how it ended.
 	Message *string `json:"message,omitempty"`
+	// Roughly how much has been transferred, such as 42%, while data is.
+	Progress *string `json:"progress,omitempty"`
 	// The steps so far, with the evidence for each.
 	Steps []OperationStepApplyConfiguration `json:"steps,omitempty"`
 	// The outcome of a change of primary.
@@ -43,6 +45,14 @@ func (b *OperationStatusApplyConfiguration) WithPhase(value ballastv1.OperationP
 // If called multiple times, the Message field is set to the value of the last call.
 func (b *OperationStatusApplyConfiguration) WithMessage(value string) *OperationStatusApplyConfiguration {
 	b.Message = &value
+	return b
+}
+
+// WithProgress sets the Progress field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Progress field is set to the value of the last call.
+func (b *OperationStatusApplyConfiguration) WithProgress(value string) *OperationStatusApplyConfiguration {
+	b.Progress = &value
 	return b
 }
 

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/tcp"
+	"github.com/ballast-db/ballast/internal/topology"
+	"github.com/ballast-db/ballast/internal/tunnel"
+)
+
+const (
+	// dismissEvery is shorter than the shortest login, so that a replica knows of each before it expires.
+	dismissEvery = 5 * time.Second
+	// deskTimeout bounds a call of the API server's.
+	deskTimeout = 20 * time.Second
+)
+
+// dismissGuests needs only what is on the volume, so logins end on time with the controller down, and after a restart.
+func (a *Agent) dismissGuests(ctx context.Context) {
+	var (
+		leads   bool
+		problem string
+	)
+	for a.await(ctx, func(r protocol.Report) bool { leads = r.Duty == topology.Lead; return r.Serving }) {
+		pause := accessRetry
+		if o := a.current.Load(); o != nil {
+			bounded, cancel := context.WithTimeout(ctx, engineTimeout)
+			next, err := a.driver.Dismiss(bounded, o.record.ID, leads)
+			if cancel(); err == nil {
+				pause, problem = min(next, dismissEvery), ""
+			} else if report, _ := a.Report(); report.Serving && err.Error() != problem {
+				problem = err.Error()
+				a.log.Warn("expired logins could not be ended", "error", err)
+			}
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// holding runs do once it is its turn.
+func holding[T any](ctx context.Context, turn *semaphore.Weighted, do func() (T, error)) (none T, _ error) {
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return none, fmt.Errorf("waiting for the agent's other work on the engine: %w", err)
+	}
+	defer turn.Release(1)
+	return do()
+}
+
+// open refuses a call unless the member takes applications' connections, with this duty if one is given.
+func (a *Agent) open(w http.ResponseWriter, duty topology.Duty) bool {
+	report, _ := a.Report()
+	switch {
+	case !report.Serving || report.Closed:
+		http.Error(w, "it does not take connections now", http.StatusServiceUnavailable)
+	case duty != "" && report.Duty != duty || duty == topology.Follow && !report.Following:
+		http.Error(w, "it does not serve in that role now", http.StatusServiceUnavailable)
+	default:
+		return true
+	}
+	return false
+}
+
+func answer(w http.ResponseWriter, result any, err error) {
+	switch {
+	case errors.Is(err, engine.ErrCrowded):
+		http.Error(w, err.Error(), http.StatusTooManyRequests)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	default:
+		_ = json.NewEncoder(w).Encode(result)
+	}
+}
+
+func (a *Agent) invite(w http.ResponseWriter, r *http.Request) {
+	var guest engine.Guest
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, protocol.MaxReport)).Decode(&guest); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	o := a.current.Load()
+	if !a.open(w, topology.Lead) || o == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), deskTimeout)
+	defer cancel()
+	invitation, err := holding(ctx, a.granting, func() (engine.Invitation, error) { return a.driver.Invite(ctx, guest) })
+	if err == nil {
+		a.log.Info("a login has been made", "login", invitation.Username, "for", guest.Caller, "access", guest.Level, "database", guest.Database.Name, "until", invitation.Expires)
+	}
+	welcome := protocol.Welcome{Invitation: invitation, Certificate: o.Settings.Server.Certificate, Name: "localhost", CA: o.Settings.CA}
+	if outside := o.Settings.Outside; outside != nil {
+		welcome.Name, welcome.CA = outside.Name, outside.CA
+	}
+	answer(w, welcome, err)
+}
+
+func (a *Agent) listSessions(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), deskTimeout)
+	defer cancel()
+	sessions, err := holding(ctx, a.looking, func() ([]engine.Session, error) { return a.driver.Sessions(ctx) })
+	answer(w, sessions, err)
+}
+
+func (a *Agent) tunnel(w http.ResponseWriter, r *http.Request) {
+	if !a.open(w, topology.Duty(r.FormValue("duty"))) {
+		return
+	}
+	if !a.tunnels.TryAcquire(1) {
+		http.Error(w, fmt.Sprintf("it has %d tunnels open, which is the most; close some", protocol.MaxTunnels), http.StatusTooManyRequests)
+		return
+	}
+	defer a.tunnels.Release(1)
+	server, err := a.driver.Dial(r.Context())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	defer server.Close()
+	w.Header().Set("Connection", "Upgrade")
+	w.Header().Set("Upgrade", protocol.TunnelProtocol)
+	w.WriteHeader(http.StatusSwitchingProtocols)
+	client, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer client.Close()
+	// The listener's timeout would also drop a client that only reads slowly.
+	if socket, err := client.(*tls.Conn).NetConn().(syscall.Conn).SyscallConn(); err == nil && tcp.LimitUnanswered(socket, 0) == nil {
+		tunnel.Join(client, server)
+	}
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/names"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// restoration holds the flags of restore.
+type restoration struct {
+	time, backup, into string
+}
+
+func (a *app) restore() *cobra.Command {
+	var r restoration
+	command := a.command("restore DATABASE", "Restore a backup or a point in time, in place or into a new Database",
+		"restore shop --time \"10m ago\"\nrestore shop --time 2026-03-01T12:00:00Z --into shop-copy\nrestore shop --backup shop-backup-x7k2p",
+		func(ctx context.Context, args []string) error { return a.restoreDatabase(ctx, args[0], r) })
+	flags := command.Flags()
+	flags.StringVar(&r.time, "time", "", `A time with its zone, or how long ago, as in "10m ago". Defaults to the latest state.`)
+	flags.StringVar(&r.backup, "backup", "", "A Backup to restore as it is or, with --time, to start from.")
+	flags.StringVar(&r.into, "into", "", "Make a new Database of this name, and leave the old one as it is. That may have been deleted.")
+	_ = command.RegisterFlagCompletionFunc("backup", a.completing(a.named("backups")))
+	// A script's unset variable must not turn a copy into a restore in place, or a time into the latest state.
+	command.PreRunE = func(*cobra.Command, []string) error {
+		for _, name := range []string{"time", "backup", "into"} {
+			if flag := flags.Lookup(name); flag.Changed && input.Trim(flag.Value.String()) == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+		return nil
+	}
+	return a.lasting(command)
+}
+
+func (a *app) restoreDatabase(ctx context.Context, name string, r restoration) error {
+	var (
+		wanted v1.RestoreRequestSpec
+		state  = "its latest archived state"
+	)
+	if r.backup != "" {
+		wanted.BackupRef = &v1.Reference{Name: withoutKind(input.Trim(r.backup), "backup")}
+		state = "Backup " + wanted.BackupRef.Name
+	}
+	if r.time != "" {
+		at, err := input.Moment(r.time, time.Now())
+		if err != nil {
+			return fmt.Errorf("--time %q: %w", r.time, err)
+		}
+		wanted.Time = at.Format(time.RFC3339Nano)
+		state = fmt.Sprintf("what it held at %s (%s)", stamp(at), relative(&metav1.Time{Time: at}))
+	}
+	if r.into != "" {
+		twin, err := a.twin(ctx, name, wanted)
+		if err != nil {
+			return err
+		}
+		twin.Name = withoutKind(input.Trim(r.into), "database", "db")
+		return a.submit(ctx, twin)
+	}
+	return a.operate(ctx, request{name, "restore", &v1.RestoreRequest{Spec: wanted},
+		fmt.Sprintf("This replaces all data of %s with %s. A second restore can undo it.\nTo leave %[1]s as it is, use --into NAME.", name, state)})
+}
+
+// twin returns a Database like the named one that starts from its backups.
+func (a *app) twin(ctx context.Context, name string, wanted v1.RestoreRequestSpec) (*v1.Database, error) {
+	from := &v1.Origin{BackupRef: wanted.BackupRef, Time: wanted.Time}
+	source, err := a.database(ctx, name)
+	if apierrors.IsNotFound(err) || err == nil && source.Spec.Backup == nil {
+		return a.revival(ctx, name, from)
+	} else if err != nil {
+		return nil, err
+	}
+	if from.BackupRef == nil {
+		from.StoreRef, from.Name, from.ArchiveID = &source.Spec.Backup.StoreRef, name, source.Status.ArchiveID
+	}
+	// It leaves out what only one Database can have, and migrations, which may be what is to be undone.
+	like := source.Spec
+	like.From, like.Service, like.TLS.SecretRef, like.Stopped, like.DeletionPolicy, like.Pod.Labels = from, v1.Service{}, nil, nil, "", nil
+	like.Storage.Size = cmp.Or(scalar(source.Status.StorageSize), like.Storage.Size)
+	if like.Image == "" {
+		// The backup's is taken, which may be from before an upgrade.
+		like.Version = nil
+	}
+	for i := range like.Users {
+		like.Users[i].SecretName = ""
+	}
+	for i := range like.Databases {
+		like.Databases[i].Migrations = nil
+	}
+	return &v1.Database{Spec: like}, nil
+}
+
+// revival is twin for a Database of which only Backups are left.
+func (a *app) revival(ctx context.Context, name string, from *v1.Origin) (*v1.Database, error) {
+	list, err := a.api.Backups(a.namespace).List(ctx, metav1.ListOptions{LabelSelector: names.DatabaseLabel + "=" + name})
+	if err != nil {
+		return nil, err
+	}
+	found := slices.DeleteFunc(list.Items, func(b v1.Backup) bool {
+		return b.Status.Phase != v1.BackupComplete || b.Status.CompletionTime == nil || from.BackupRef != nil && b.Name != from.BackupRef.Name
+	})
+	if len(found) == 0 {
+		return nil, fmt.Errorf("there is no such Backup of %s; see: %s", name, a.again("get backups"))
+	}
+	last := slices.MaxFunc(found, func(a, b v1.Backup) int { return a.Status.CompletionTime.Compare(b.Status.CompletionTime.Time) }).Status
+	store := v1.Reference{Name: last.Store}
+	if from.BackupRef == nil {
+		from.StoreRef, from.Name = &store, name
+	}
+	size := fmt.Sprintf("%dGi", max(10, 2*(last.Bytes>>30+1)))
+	return &v1.Database{Spec: v1.DatabaseSpec{Engine: last.Engine, From: from, Backup: &v1.BackupPolicy{StoreRef: store}, Storage: v1.Storage{Size: scalar(size)}}}, nil
+}

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+)
+
+// Desk is the part of a Driver that serves people and monitoring. Its methods may run beside the others.
+type Desk interface {
+	// Invite makes a login on the running primary. It fails with ErrCrowded past MaxGuests.
+	Invite(ctx context.Context, guest Guest) (Invitation, error)
+	// Dismiss ends this member's sessions of the guests that have expired, or that came with a copy of another database
+	// than home. A primary also removes their logins. It returns how long it is until the next expires.
+	Dismiss(ctx context.Context, home string, leads bool) (time.Duration, error)
+	// Dial connects to the engine as a client on the same host.
+	Dial(ctx context.Context) (net.Conn, error)
+	// Sessions returns up to MaxSessions that are at work or in another's way.
+	Sessions(ctx context.Context) ([]Session, error)
+	// Measure reads the engine's own counters.
+	Measure(ctx context.Context) (Measures, error)
+}
+
+// The limits of a Desk.
+const (
+	MaxGuests   = 1000
+	MaxSessions = 500
+)
+
+// ErrCrowded is what Invite fails with past MaxGuests.
+var ErrCrowded = errors.New("the database has 1,000 logins that have yet to expire; use one of them, or ask for shorter ones")
+
+// Guest is a login that expires.
+type Guest struct {
+	// Caller is who asks, and Home the ID of the database's record.
+	Caller   string        `json:"caller"`
+	Home     string        `json:"home"`
+	Database Database      `json:"database"`
+	Level    Level         `json:"level"`
+	TTL      time.Duration `json:"ttl"`
+}
+
+// Invitation is a Guest's way in.
+type Invitation struct {
+	Login
+	Expires time.Time `json:"expires"`
+}
+
+// Session is as the API's, without the pod.
+type Session struct {
+	ID           int64   `json:"id"`
+	User         string  `json:"user"`
+	Database     string  `json:"database"`
+	Application  string  `json:"application"`
+	Client       string  `json:"client"`
+	State        string  `json:"state"`
+	Milliseconds int64   `json:"milliseconds"`
+	Wait         string  `json:"wait"`
+	BlockedBy    []int64 `json:"blockedBy"`
+	Query        string  `json:"query"`
+}
+
+// Measures are what an engine counts.
+type Measures struct {
+	// Active, InTransaction and Idle count the clients' connections, of which there may be Limit.
+	Active, InTransaction, Idle, Limit float64
+	Commits, Rollbacks                 float64
+	OldestTransactionSeconds           float64
+	// Lags is a primary's, by the key of each member that follows it.
+	Lags map[string]Lag `db:"-"`
+}
+
+// Lag is how far a replica is behind in applying the log.
+type Lag struct {
+	Bytes, Seconds float64
+}

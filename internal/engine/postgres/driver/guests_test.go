@@ -1,0 +1,22 @@
+package driver
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestAGuestIsNamedAfterItsCaller(t *testing.T) {
+	for caller, want := range map[string]string{
+		"alice@example.com":                  `alice@example\.com`,
+		"system:serviceaccount:shop:reports": `shop\.reports`,
+		"Jürgen O'Neil\n\x1b[2J":             `Jürgen\.O\.Neil\.2J`,
+		"https://login.example.com/" + strings.Repeat("ø", 30) + "#bob@example.com": `ø+\.bob@example\.com`,
+	} {
+		name := guestName(caller)
+		require.Regexp(t, "^ballast_"+want+"_[a-z2-7]{6}$", name)
+		require.LessOrEqual(t, len(name), 63)
+		require.NotEqual(t, name, guestName(caller))
+	}
+}

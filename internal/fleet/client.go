@@ -1,0 +1,93 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/ballast-db/ballast/internal/keys"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+)
+
+// dialLimit keeps a node that is back from waiting on the kernel's slow retries.
+const dialLimit = 2 * time.Second
+
+// Client calls one agent.
+type Client struct {
+	address string
+	http    *http.Client
+}
+
+// Identity returns the certificate to show an agent.
+type Identity func() (*tls.Certificate, error)
+
+// Issued is an Identity that is issued afresh for each connection, so that it never needs renewing.
+func Issued(authority *pki.Authority, name string) Identity {
+	return func() (*tls.Certificate, error) {
+		pair, err := authority.Issue(pki.Subject{Name: name}, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+		return &certificate, err
+	}
+}
+
+// TargetOf returns the agent in a pod that has an address.
+func TargetOf(pod *corev1.Pod, ca string) Target {
+	return Target{PodUID: string(pod.UID), Address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(layout.ControlPort)), CA: ca}
+}
+
+// NewClient returns a Client that holds no connection between calls. An idle one may have died unnoticed.
+func NewClient(db names.Database, target Target, identity Identity) Client {
+	return Client{target.Address, &http.Client{Transport: &http.Transport{
+		DialContext:            (&net.Dialer{Timeout: dialLimit}).DialContext,
+		DisableKeepAlives:      true,
+		MaxResponseHeaderBytes: 4 << 10,
+		TLSClientConfig: &tls.Config{
+			MinVersion: tls.VersionTLS13, ServerName: keys.AgentHost(db), RootCAs: pki.Pool([]byte(target.CA)),
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return identity() },
+		},
+	}, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+}
+
+// AnswerError is what an agent said, as opposed to a failure to reach it.
+type AnswerError struct {
+	Status int
+	Text   string
+}
+
+func (e AnswerError) Error() string { return e.Text }
+
+// Call returns the body of an agent's answer. That of protocol.TunnelPath can also be written to, and outlives ctx.
+func (c Client) Call(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+c.address+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	wanted := 2
+	if request.URL.Path == protocol.TunnelPath {
+		request.Header, wanted = http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol.TunnelProtocol}}, 1
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode/100 == wanted {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, 512))
+	return nil, AnswerError{response.StatusCode, strings.TrimSpace(string(reason))}
+}

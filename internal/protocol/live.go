@@ -1,0 +1,48 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/ballast-db/ballast/internal/engine"
+)
+
+// What the API server may call. The answer is 503 if the member does not serve in the role that the call needs, and
+// 429 past a limit.
+const (
+	// GuestsPath takes an engine.Guest by POST, on the primary, and answers with a Welcome.
+	GuestsPath = "/v1/guests"
+	// SessionsPath answers with a list of engine.Session.
+	SessionsPath = "/v1/sessions"
+	// TunnelPath is upgraded to a connection to the engine. The parameter duty, if set, must be the member's.
+	TunnelPath = "/v1/tunnel"
+	// TunnelProtocol is the header Upgrade of that call.
+	TunnelProtocol = "ballast-tunnel"
+
+	// MaxTunnels is how many a member has open at once.
+	MaxTunnels = 100
+	// MaxAnswer limits the answer to these calls, in bytes.
+	MaxAnswer = 8 << 20
+
+	// APIServerName is the common name on the API server's certificate.
+	APIServerName = "ballast-apiserver"
+)
+
+// Welcome is a new login, and how to know the server.
+type Welcome struct {
+	engine.Invitation
+	// Certificate is the server's, Name is on it, and CA vouches for it.
+	Certificate string `json:"certificate"`
+	Name        string `json:"name"`
+	CA          string `json:"ca"`
+}
+
+// Span is something that a member has done for a traced Operation. The controller sends it on, so that database pods
+// need no exporter and no way to the collector.
+type Span struct {
+	// Parent is the record's Operation.Trace.
+	Parent  string    `json:"parent"`
+	Name    string    `json:"name"`
+	Start   time.Time `json:"start"`
+	End     time.Time `json:"end"`
+	Problem string    `json:"problem,omitempty"`
+}

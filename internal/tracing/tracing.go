@@ -1,0 +1,119 @@
+// Package tracing sends an Operation's spans to an OpenTelemetry collector. An Operation outlives requests and
+// processes, so each span is sent once it is over, and they find each other by W3C traceparent strings.
+package tracing
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Usage describes the flag that names the collector.
+const Usage = "The URL of a collector that takes OTLP over gRPC, such as http://collector:4317. Each Operation is then traced."
+
+// Tracer sends the spans of one program. A nil Tracer sends nothing.
+type Tracer struct {
+	provider *sdk.TracerProvider
+}
+
+// New returns nil if there is no endpoint.
+func New(ctx context.Context, endpoint, program string) (*Tracer, error) {
+	if endpoint == "" {
+		return nil, nil
+	} else if !strings.HasPrefix(endpoint, "http://") && !strings.HasPrefix(endpoint, "https://") {
+		return nil, fmt.Errorf("--tracing-endpoint: %q must start with http:// or https://", endpoint)
+	}
+	exporter, err := otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(endpoint))
+	if err != nil {
+		return nil, fmt.Errorf("--tracing-endpoint: %w", err)
+	}
+	return &Tracer{sdk.NewTracerProvider(
+		sdk.WithBatcher(exporter, sdk.WithBatchTimeout(time.Second)), sdk.WithSampler(sdk.AlwaysSample()), sdk.WithIDGenerator(ids{}),
+		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", program))),
+	)}, nil
+}
+
+// Close sends what is left, if that takes no more than a moment.
+func (t *Tracer) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if t != nil {
+		_ = t.provider.Shutdown(ctx)
+	}
+}
+
+// Span is a piece of work that is over.
+type Span struct {
+	// Parent may be empty. Self, if set, is from Child, and lets others name the span before it is sent.
+	Parent, Self string
+	Name         string
+	Start, End   time.Time
+	Attributes   map[string]string
+	Problem      string
+}
+
+// Send queues a span.
+func (t *Tracer) Send(s Span) {
+	if t == nil {
+		return
+	}
+	ctx := context.WithValue(trace.ContextWithRemoteSpanContext(context.Background(), parse(s.Parent)), ids{}, parse(s.Self))
+	_, span := t.provider.Tracer("ballast").Start(ctx, s.Name, trace.WithTimestamp(s.Start))
+	for key, value := range s.Attributes {
+		span.SetAttributes(attribute.String(key, value))
+	}
+	if s.Problem != "" {
+		span.SetStatus(codes.Error, s.Problem)
+	}
+	span.End(trace.WithTimestamp(s.End))
+}
+
+// Child names a span under parent, or at the root of a new trace. It is the same for the same parent and seed.
+func Child(parent, seed string) string {
+	sum := sha256.Sum256([]byte(parent + seed))
+	id := cmp.Or(parse(parent).TraceID(), trace.TraceID(sum[:16]))
+	return fmt.Sprintf("00-%s-%s-01", id, trace.SpanID(sum[16:24]))
+}
+
+const header = "traceparent"
+
+func parse(traceparent string) trace.SpanContext {
+	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{header: traceparent}))
+}
+
+// Current names the span in ctx, or is empty if none is sampled.
+func Current(ctx context.Context) string {
+	carrier := propagation.MapCarrier{}
+	if trace.SpanContextFromContext(ctx).IsSampled() {
+		propagation.TraceContext{}.Inject(ctx, carrier)
+	}
+	return carrier[header]
+}
+
+// ids gives a span its Self, which it finds in the context under its own type.
+type ids struct{}
+
+func (ids) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
+	self, _ := ctx.Value(ids{}).(trace.SpanContext)
+	if !self.IsValid() {
+		self = parse(Child("", rand.Text()))
+	}
+	return self.TraceID(), self.SpanID()
+}
+
+func (i ids) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
+	_, id := i.NewIDs(ctx)
+	return id
+}

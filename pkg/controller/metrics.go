@@ -1,0 +1,121 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/gauge"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/internal/topology"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+)
+
+// exporter reads the leader's caches, so that all it says of a database is the same after a restart.
+type exporter struct {
+	config control.Config
+	// world is nil unless this replica leads.
+	world atomic.Pointer[control.World]
+}
+
+func (e *exporter) serve(address string, loops []prometheus.Collector) (*http.Server, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-address: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET "+layout.MetricsPath, gauge.Handler(append(loops,
+		gauge.Collector(e.read), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))...))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	go func() { _ = server.Serve(listener) }()
+	return server, nil
+}
+
+func (e *exporter) read(to gauge.Sink) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	_, err := e.config.Ballast.Databases(e.config.Namespace).List(ctx, metav1.ListOptions{Limit: 1})
+	to.Flag("api_up", "Whether Ballast's API answers, through the host. While it does not, the databases' conditions are out of date.", err == nil)
+
+	w := e.world.Load()
+	if to.Flag("controller_leader", "Whether this replica leads.", w != nil); w == nil {
+		return
+	}
+	for _, db := range w.Databases.In(metav1.NamespaceAll) {
+		about := to.With("namespace", db.Namespace, "database", db.Name)
+		readStatus(about, db)
+		readOperations(about, db, w.Operations.Of(control.Named(db)))
+		if stored, _ := w.Record(control.Named(db)); stored != nil {
+			about.Flag("database_paused", "Whether it is paused.", stored.HandsOff())
+			for _, expiry := range w.Keys(stored).Expiries(stored.InForce.TLS) {
+				one := about.With("certificate", expiry.Name)
+				one.Gauge("database_certificate_expiry_timestamp_seconds", "When a certificate expires.", float64(expiry.End.Unix()))
+				one.Gauge("database_certificate_lifetime_seconds", "How long it lasts in all.", expiry.Lifetime.Seconds())
+			}
+		}
+	}
+}
+
+func readStatus(to gauge.Sink, db *v1.Database) {
+	status, meant := db.Status, spec.Resolve(&db.Spec)
+	to.With("engine", meant.Engine.Name, "version", status.Version, "phase", string(status.Phase), "primary", status.Primary).Gauge("database_info", "Always 1.", 1)
+	to.Gauge("database_instances", "How many instances it is to have.", float64(meant.Instances))
+	to.Gauge("database_ready_instances", "How many serve.", float64(status.ReadyInstances))
+	conditions := map[string]string{"ready": v1.ConditionReady, "available": v1.ConditionAvailable, "failover_safe": v1.ConditionFailoverSafe, "stalled": v1.ConditionStalled}
+	if meant.Backup != nil {
+		conditions["archiving"], conditions["backed_up"] = v1.ConditionArchiving, v1.ConditionBackedUp
+	}
+	for name, kind := range conditions {
+		to.Flag("database_"+name, "Whether its condition "+kind+" is true.", meta.IsStatusConditionTrue(status.Conditions, kind))
+	}
+	to.Flag("database_failover_expected", "Whether its spec calls for a failover that loses nothing.", meant.Instances > 1 && meant.Durability != topology.Async)
+	if meant.Backup == nil {
+		return
+	}
+	summary := cmp.Or(status.Backup, &v1.BackupSummary{})
+	to.Gauge("database_backup_age_seconds", "The age of its last good backup, or +Inf.", age(summary.LastBackup))
+	if meant.Backup.Verify {
+		to.Gauge("database_verified_backup_age_seconds", "The age of its last verified backup, or +Inf.", age(summary.LastVerified))
+	}
+}
+
+func age(at *metav1.Time) float64 {
+	if at == nil {
+		return math.Inf(1)
+	}
+	return time.Since(at.Time).Seconds()
+}
+
+// readOperations has times where counters would be usual, since the first rise of a counter is never seen.
+func readOperations(to gauge.Sink, db *v1.Database, operations []*v1.Operation) {
+	counts, ended := map[[2]string]float64{}, map[[2]string]int64{}
+	for _, op := range operations {
+		if op.Spec.DatabaseUID != string(db.UID) {
+			continue
+		}
+		key := [2]string{string(op.Spec.Type), string(op.Status.Phase)}
+		counts[key]++
+		if end := op.Status.Conditions; len(end) > 0 && end[0].Reason != "Cancelled" {
+			ended[key] = max(ended[key], end[0].LastTransitionTime.Unix())
+		}
+	}
+	for key, count := range counts {
+		kind := to.With("type", key[0], "phase", key[1])
+		kind.Gauge("database_operations", "Its Operations that wait, run, or are among the last 50 to have ended.", count)
+		if at := ended[key]; at != 0 {
+			kind.Gauge("database_last_operation_timestamp_seconds", "When the last such Operation ended, unless it was cancelled.", float64(at))
+		}
+	}
+}

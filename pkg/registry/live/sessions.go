@@ -1,0 +1,101 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+)
+
+type sessionsREST struct {
+	lookup
+}
+
+var (
+	_ rest.Storage        = sessionsREST{}
+	_ rest.Getter         = sessionsREST{}
+	_ rest.TableConvertor = sessionsREST{}
+)
+
+func (sessionsREST) New() runtime.Object { return &ballast.DatabaseSessions{} }
+func (sessionsREST) Destroy()            {}
+
+// Get asks every instance at once, and warns of those that do not answer.
+func (s sessionsREST) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
+	r, err := s.find(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var (
+		pods        = r.pods()
+		found, errs = make([][]engine.Session, len(pods)), make([]error, len(pods))
+		calls       sync.WaitGroup
+	)
+	for i, pod := range pods {
+		calls.Go(func() {
+			var answer io.ReadCloser
+			if answer, errs[i] = r.call(ctx, pod, http.MethodGet, protocol.SessionsPath, nil); errs[i] == nil {
+				errs[i] = decode(answer, &found[i])
+			}
+		})
+	}
+	if calls.Wait(); len(errs) > 0 && !slices.Contains(errs, nil) {
+		return nil, r.unavailable("no instance answers; %s: %v", pods[0], errs[0])
+	}
+	result := &ballast.DatabaseSessions{ObjectMeta: metav1.ObjectMeta{Namespace: r.object.Namespace, Name: name}, Sessions: []ballast.Session{}}
+	for i, pod := range pods {
+		if errs[i] != nil {
+			warning.AddWarning(ctx, "", input.Printable(fmt.Sprintf("%s is left out: %v", pod, errs[i])))
+		} else if len(found[i]) >= engine.MaxSessions {
+			warning.AddWarning(ctx, "", fmt.Sprintf("only %d sessions of %s are shown: those that block others, and the oldest", engine.MaxSessions, pod))
+		}
+		for _, one := range found[i] {
+			result.Sessions = append(result.Sessions, ballast.Session{
+				Pod: pod, ID: one.ID, User: one.User, Database: one.Database, Application: one.Application, Client: one.Client,
+				State: one.State, Milliseconds: one.Milliseconds, Wait: one.Wait, BlockedBy: one.BlockedBy, Query: one.Query,
+			})
+		}
+	}
+	return result, nil
+}
+
+// ConvertToTable has a row for each session. Any client of the database chooses their text, so none of it may steer a terminal.
+func (sessionsREST) ConvertToTable(_ context.Context, object, _ runtime.Object) (*metav1.Table, error) {
+	all, table := object.(*ballast.DatabaseSessions), &metav1.Table{}
+	for _, name := range []string{"Pod", "ID", "User", "Database", "Client", "Application", "State", "Age", "Wait", "Blocked By", "Query"} {
+		column := metav1.TableColumnDefinition{Name: name, Type: "string"}
+		if name == "Client" || name == "Application" {
+			column.Priority = 1
+		}
+		table.ColumnDefinitions = append(table.ColumnDefinitions, column)
+	}
+	for _, s := range all.Sessions {
+		row := metav1.TableRow{Object: runtime.RawExtension{Object: &ballast.DatabaseSessions{ObjectMeta: all.ObjectMeta, Sessions: []ballast.Session{s}}}}
+		for _, cell := range []string{
+			s.Pod, fmt.Sprint(s.ID), s.User, s.Database, s.Client, s.Application, s.State, duration.HumanDuration(time.Duration(s.Milliseconds) * time.Millisecond),
+			s.Wait, strings.ReplaceAll(strings.Trim(fmt.Sprint(s.BlockedBy), "[]"), " ", ","), s.Query,
+		} {
+			row.Cells = append(row.Cells, cmp.Or(strings.Join(strings.Fields(input.Printable(cell)), " "), "<none>"))
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table, nil
+}

@@ -1,0 +1,107 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"sigs.k8s.io/yaml"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+// userChart writes an application's chart with these manifests.
+func userChart(t *h.T, manifests ...string) string {
+	dir := t.TempDir()
+	t.OK(os.CopyFS(dir, fstest.MapFS{
+		"Chart.yaml":         {Data: []byte("{apiVersion: v2, name: shop, version: 1.0.0}")},
+		"templates/all.yaml": {Data: []byte(strings.Join(manifests, "---\n"))},
+	}))
+	return dir
+}
+
+func TestTheChart(test *testing.T) {
+	system, t := h.New(test), h.New(test)
+	spans := collectSpans(t)
+	values := fmt.Sprintf(`{catalog: {postgres: [{version: "17.10", image: "lab.test/postgres:17.10"}]}, tracing: {endpoint: "http://%s"},
+		networkPolicy: {enabled: true}, monitoring: {dashboard: {enabled: true}}, image: {pullSecrets: [mine]}}`, spans.address)
+	helm := func(t *h.T, namespace string, args ...string) {
+		t.Helper()
+		_, err := h.Command(values, "helm", append(args, "-n", namespace, "--wait", "--timeout", h.Patience.String())...)
+		t.OK(err)
+	}
+	ballast := func(t *h.T, verb string, flags ...string) {
+		t.Helper()
+		helm(t, system.Namespace, append([]string{verb, "ballast", h.Repo("artifacts/chart"), "-f", "-"}, flags...)...)
+	}
+	t.Uninstall()
+	t.RemoveRelease(system.Namespace)
+	t.Contains(t.Fail("doctor"), "Ballast is not installed")
+	t.Contains(t.Fail("status", "shop"), "kubectl ballast doctor")
+
+	t.Step("it installs in any namespace, and a user's chart waits for its Database", func(t *h.T) {
+		ballast(t, "install")
+		helm(t, t.Namespace, "install", "shop", userChart(t, h.Store("volume: {size: 1Gi}"), h.Postgres(h.BackedUp)))
+		t.Equal("status", t.Field("db/shop", "{.status.phase} {.status.version} {.status.readyInstances}"), "Ready 17.10 3")
+		t.Contains(t.Say("doctor"), "the controller leads", "shop is ready")
+		t.Contains(system.Field("configmap/ballast-dashboard", `{.data.ballast\.json}`), `"uid": "ballast"`)
+	})
+	writer, containers := t.Write(""), t.Incarnations()
+	t.Step("an upgrade to the host's network restarts no database", func(t *h.T) {
+		t.Kubectl("label", "namespace", system.Namespace, "pod-security.kubernetes.io/enforce-")
+		ballast(t, "upgrade", "--set", "apiserver.hostNetwork=true,apiserver.port=10260,controller.replicas=1")
+		t.Equal("address", system.Pod("ballast-apiserver-0").Status.PodIP, system.Pod("ballast-apiserver-0").Status.HostIP)
+		t.Equal("the answer", t.Say("shell", "shop", "--", "-tAc", "SELECT 42"), "42")
+		t.Equal("containers", t.Incarnations(), containers)
+	})
+	t.Step("one trace follows an Operation from the API server to the agents", func(t *h.T) { spans.check(t) })
+	t.Step("uninstalling leaves the database serving, and the cluster's discovery whole", func(t *h.T) {
+		helm(t, system.Namespace, "uninstall", "ballast")
+		t.Eventually("discovery works", func() error { _, err := t.Try("", "api-resources"); return err })
+		t.Equal("left", t.Field("apiservices,clusterroles,clusterrolebindings,priorityclasses", "{.items[*].metadata.name}", "-l", "app.kubernetes.io/managed-by=Helm"), "")
+		writer.AwaitMore()
+	})
+	t.Step("two API servers on an outside etcd pick the database up", func(t *h.T) {
+		dir := startEtcd(t)
+		system.Kubectl("create", "secret", "generic", "etcd", "--from-file", dir+"/ca.crt", "--from-file", "tls.crt="+dir+"/client.crt", "--from-file", "tls.key="+dir+"/client.key")
+		ballast(t, "install", "--set", "apiserver.replicas=2,apiserver.etcd.secretName=etcd,apiserver.etcd.servers={https://etcd."+t.Namespace+".svc:12379}")
+		t.Contains(t.Apply(h.Postgres()), "picks up the volumes")
+		t.AwaitReady()
+		t.Finish(writer)
+		t.Equal("containers", t.Incarnations(), containers)
+		helm(t, system.Namespace, "uninstall", "ballast")
+	})
+}
+
+func TestTheChartsValues(test *testing.T) {
+	t := h.Parallel(test)
+	render := func(set string, flags ...string) (string, error) {
+		return h.Command("", "helm", append([]string{"template", h.Repo("artifacts/chart"), "--kube-version", "1.33.0", "--set", set}, flags...)...)
+	}
+	for set, want := range map[string]string{
+		"apiserver.replicas=3": "an etcd of its own", "apiserver.hostNetwork=true": "the kubelet's", "apiserver.etcd.servers={https://a}": "both servers and secretName",
+		"apiserver.etcd.servers={http://a}": "does not match pattern", "controler.replicas=1": "'controler' not allowed", "image.registry=https://a": "/image/registry",
+		"catalog.postgres[0].version=17,catalog.postgres[0].image=a": "want string",
+	} {
+		_, err := render(set)
+		t.Contains(fmt.Sprint(err), want)
+	}
+	all, err := render("image.registry=example.com:5000/team/,image.tag=v2,image.pullSecrets={mine},controller.nodeSelector.pool=7")
+	t.OK(err)
+	t.Equal("images", strings.Count(all, "example.com:5000/team/ballast-"), strings.Count(all, ":v2\n"))
+	t.Equal("the default registry is used", strings.Contains(all, "ghcr.io"), false)
+	t.Equal("pods with the pull secret", strings.Count(all, `- {name: "mine"}`), 3)
+	t.Contains(all, `nodeSelector: {"pool":"7"}`)
+
+	all, err = render("monitoring.rules.enabled=true,monitoring.rules.labels.release=1", "--show-only", "templates/monitoring.yaml")
+	t.OK(err)
+	var rule, file map[string]any
+	alerts, err := os.ReadFile(h.Repo("artifacts/chart/monitoring/alerts.yaml"))
+	t.OK(cmp.Or(err, yaml.Unmarshal([]byte(all), &rule), yaml.Unmarshal(alerts, &file)))
+	t.Equal("the PrometheusRule", rule["spec"], file)
+}

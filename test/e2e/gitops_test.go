@@ -1,0 +1,88 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	lua "github.com/yuin/gopher-lua"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"sigs.k8s.io/yaml"
+
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+// argoHealth runs the shipped check as Argo CD does: in the same interpreter, without the library of strings.
+func argoHealth(t *h.T, encoded string) string {
+	var (
+		patch  struct{ Data map[string]string }
+		object map[string]any
+	)
+	file, err := os.ReadFile(h.Repo("artifacts/argocd.yaml"))
+	t.OK(cmp.Or(err, yaml.Unmarshal(file, &patch), json.Unmarshal([]byte(encoded), &object)))
+	state := lua.NewState(lua.Options{SkipOpenLibs: true})
+	defer state.Close()
+	lua.OpenBase(state)
+	state.SetGlobal("obj", toLua(state, object))
+	t.OK(state.DoString(patch.Data[fmt.Sprint("resource.customizations.health.ballast.db_", object["kind"])]))
+	return state.GetField(state.Get(-1), "status").String()
+}
+
+func toLua(state *lua.LState, value any) lua.LValue {
+	table := state.NewTable()
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			table.RawSetString(key, toLua(state, inner))
+		}
+	case []any:
+		for _, inner := range value {
+			table.Append(toLua(state, inner))
+		}
+	case float64:
+		return lua.LNumber(value)
+	default:
+		return lua.LString(fmt.Sprint(value))
+	}
+	return table
+}
+
+func TestArgoCDAndKstatusKnowEachState(test *testing.T) {
+	t := h.Parallel(test)
+	judge := func(encoded string, argo string, flux kstatus.Status) error {
+		return h.Same(encoded, []any{argoHealth(t, encoded), health(t, encoded)}, []any{argo, flux})
+	}
+	// What a write returns is from before the controller has seen it.
+	written := func(manifest string) {
+		t.Helper()
+		object, _, _ := strings.Cut(t.Apply(manifest, "-o", "json"), "\n}")
+		t.OK(judge(object+"}", "Progressing", kstatus.InProgressStatus))
+	}
+	becomes := func(object, argo string, flux kstatus.Status) {
+		t.Helper()
+		t.Eventually(object+" is "+argo, func() error { return judge(t.Kubectl("get", object, "-o", "json"), argo, flux) })
+	}
+	const single = "instances: 1, backup: {storeRef: {name: nightly}, verify: false}"
+	written(h.Store("volume: {size: 1Gi}"))
+	written(h.Postgres(single))
+	written("{apiVersion: ballast.db/v1, kind: Backup, metadata: {name: first}, spec: {database: shop}}")
+	for _, object := range []string{"backupstore/nightly", "db/shop", "backup/first"} {
+		becomes(object, "Healthy", kstatus.CurrentStatus)
+	}
+	t.Equal("the Backup", t.Field("backup/first", "{.status.phase}"), "Complete")
+
+	written(h.Postgres(single, "databases: [{name: app, extensions: [absent]}]"))
+	becomes("db/shop", "Degraded", kstatus.FailedStatus)
+	t.Contains(t.Fail("doctor", "shop"), "absent", "kubectl ballast rollback shop", "#a-database-is-stalled")
+	t.Contains(t.Fail("follow", "shop"), "is not ready", "absent")
+	written(h.Postgres(single, "stopped: true"))
+	becomes("db/shop", "Healthy", kstatus.CurrentStatus)
+	t.Contains(t.Fail("shell", "shop"), "it is stopped")
+	t.Say("pause", "shop")
+	becomes("db/shop", "Suspended", kstatus.InProgressStatus)
+}

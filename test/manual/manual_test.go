@@ -1,0 +1,43 @@
+// Package manual checks the docs.
+package manual
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	link    = regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)|/blob/main/docs/([\w.]+)#([\w-]+)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)`)
+	dropped = regexp.MustCompile(`[^\w -]`)
+)
+
+func TestEveryLinkAndRunbookLeadsSomewhere(t *testing.T) {
+	t.Chdir("../..")
+	files, err := filepath.Glob("docs/*.md")
+	require.NoError(t, err)
+	for _, file := range append(files, "README.md", "artifacts/chart/monitoring/alerts.yaml") {
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		for _, found := range link.FindAllStringSubmatch(string(text), -1) {
+			target, section := filepath.Join(filepath.Dir(file), cmp.Or(found[1], filepath.Base(file))), found[2]+found[4]
+			if found[3] != "" {
+				target = "docs/" + found[3]
+			}
+			page, err := os.ReadFile(target)
+			require.NoError(t, err, file)
+			sections := []string{""}
+			for _, title := range heading.FindAllStringSubmatch(string(page), -1) {
+				sections = append(sections, strings.ReplaceAll(strings.ToLower(dropped.ReplaceAllString(title[1], "")), " ", "-"))
+			}
+			require.Contains(t, sections, section, "%s links to %s", file, target)
+		}
+		require.Equal(t, strings.Count(string(text), "- alert: "), strings.Count(string(text), "runbook_url: "), file)
+	}
+}
