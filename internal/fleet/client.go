@@ -50,9 +50,11 @@ func TargetOf(pod *corev1.Pod, ca string) Target {
 }
 
 // NewClient returns a Client that holds no connection between calls. An idle one may have died unnoticed.
-func NewClient(db names.Database, target Target, identity Identity) Client {
+// handshakeLimit, unless it is 0, gives up on an agent that is frozen.
+func NewClient(db names.Database, target Target, identity Identity, handshakeLimit time.Duration) Client {
 	return Client{target.Address, &http.Client{Transport: &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: dialLimit}).DialContext,
+		TLSHandshakeTimeout:    handshakeLimit,
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 4 << 10,
 		TLSClientConfig: &tls.Config{

@@ -52,7 +52,7 @@ func (f *Fleet) open(db names.Database, pod string, target Target) *link {
 		changed: func() { f.changed(db) },
 		wake:    make(chan struct{}, 1),
 		view:    View{PodUID: target.PodUID},
-		client:  NewClient(db, target, f.identity),
+		client:  NewClient(db, target, f.identity, 0),
 	}
 	go l.listen(ctx)
 	go l.deliver(ctx)

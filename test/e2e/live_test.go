@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/ballast-db/ballast/internal/protocol"
 	h "github.com/ballast-db/ballast/test/harness"
@@ -101,7 +102,7 @@ func TestLoginsEndOnTimeWithBallastDown(test *testing.T) {
 	t := h.New(test)
 	t.Create()
 	t.Scale(h.Controller, 0)
-	made := t.Credentials("admin", `"ttl": "40s"`)
+	made := t.Credentials("", `"ttl": "40s"`)
 	t.Scale(h.APIServer, 0)
 	// This agent has then had no assignment but the one on its volume.
 	replica := t.Others(t.Primary())[0]
@@ -168,16 +169,15 @@ func TestTunnelsAndSessions(test *testing.T) {
 		}
 		address.Await("100 tunnels open")
 	})
-	t.Step("the port follows a failover, and ends what hangs on the old primary", func(t *h.T) {
+	t.Step("the port takes a client during a failover, and ends what hangs on the old primary", func(t *h.T) {
 		stuck := t.ConnectAs(t.GuestLogin(made, address)).Begin("SELECT pg_sleep(600)")
 		t.Container("shop-0").Signal(h.Everything, syscall.SIGSTOP)
-		t.AwaitNewPrimary("shop-0")
 		conn, err := pgx.ConnectConfig(t.Context(), t.GuestLogin(made, address))
 		t.OK(err)
 		var replica bool
 		t.OK(cmp.Or(conn.QueryRow(t.Context(), "SELECT pg_is_in_recovery()").Scan(&replica), conn.Close(t.Context())))
 		t.Equal("on a replica", replica, false)
-		t.Contains(fmt.Sprint(<-stuck), "EOF")
+		t.Equal("it ended only by the client's own timeout", pgconn.Timeout(<-stuck), false)
 		t.Contains(t.Say("sessions", "shop"), "shop-0 is left out")
 	})
 }

@@ -124,7 +124,7 @@ func TestThePluginRestoresIntoANewDatabase(test *testing.T) {
 	t.Create(h.BackedUp, "instances: 1", `version: "17"`, "users: [{name: reports, secretName: reporting}]", "deletionPolicy: Delete")
 	t.Seed()
 	t.Contains(t.Say("backup", "shop"), "is complete")
-	guest, backedUp := t.Credentials("admin", ""), time.Now()
+	guest, backedUp := t.Credentials("", ""), time.Now()
 	t.Eventually("there are seconds to choose among", func() error { return h.Same("passed", time.Since(backedUp) > 4*time.Second, true) })
 	t.Connect(h.Primary).Do("DROP TABLE seed")
 

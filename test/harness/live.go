@@ -24,7 +24,7 @@ func (t *T) Grant(user, verbs string, subresources ...string) {
 	})
 }
 
-// Credentials creates the subresource credentials as a user, with the inside of a JSON object as its spec.
+// Credentials creates the subresource credentials as a user, or with "" as the administrator. spec is the inside of a JSON object.
 func (t *T) Credentials(user, spec string) (made v1.Credentials) {
 	t.Helper()
 	output, err := t.Try(`{"spec": {`+spec+`}}`, "--as", user, "create", "--raw", t.Subresource("credentials"), "-f", "-")

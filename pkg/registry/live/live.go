@@ -103,7 +103,7 @@ func (r *running) call(ctx context.Context, name, method, path string, body []by
 	if err != nil {
 		return nil, err
 	}
-	return fleet.NewClient(r.Database, fleet.TargetOf(pod, r.AgentCA), fleet.Issued(authority, protocol.APIServerName)).Call(ctx, method, path, body)
+	return fleet.NewClient(r.Database, fleet.TargetOf(pod, r.AgentCA), fleet.Issued(authority, protocol.APIServerName), 3*time.Second).Call(ctx, method, path, body)
 }
 
 func decode(body io.ReadCloser, into any) error {
