@@ -3,10 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"k8s.io/client-go/rest"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/spf13/cobra"
 )

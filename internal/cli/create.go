@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"k8s.io/client-go/rest"
 	"reflect"
 	"strings"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"

@@ -72,7 +72,7 @@ func (e *examination) run(ctx context.Context, name string) error {
 	defer cancel()
 	if err := e.host.Discovery().RESTClient().Get().AbsPath("/version").Timeout(10 * time.Second).Do(ctx).Error(); err != nil {
 		e.add(problem, remedy{advice: "Check your login and the context: `config current-context`"}, "Kubernetes does not answer at %s: %v", e.config.Host, err)
-		return nil //nolint:nilerr // That is the finding.
+		return nil
 	}
 	if !e.installation(ctx) {
 		if name != "" {

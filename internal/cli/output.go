@@ -7,11 +7,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"k8s.io/client-go/rest"
 	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"k8s.io/client-go/rest"
+
+	"unicode"
 
 	"golang.org/x/term"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/printers"
-	"unicode"
 
 	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/pkg/generated/clientset/versioned/scheme"
@@ -49,10 +51,10 @@ func (w plainWriter) Write(text []byte) (int, error) {
 // columns returns the width of a terminal, or 0 for any other stream.
 func columns(stream any) int {
 	file, _ := stream.(*os.File)
-	if file == nil || !term.IsTerminal(int(file.Fd())) { //nolint:gosec // A descriptor is small.
+	if file == nil || !term.IsTerminal(int(file.Fd())) {
 		return 0
 	}
-	width, _, _ := term.GetSize(int(file.Fd())) //nolint:gosec // The same.
+	width, _, _ := term.GetSize(int(file.Fd()))
 	return cmp.Or(max(width, 0), 80)
 }
 

@@ -44,7 +44,7 @@ func (d *display) show(seen sight) {
 	for _, step := range seen.steps {
 		if step.Time = metav1.NewMicroTime(step.Time.UTC()); !d.printed[step] {
 			d.printed[step] = true
-			fmt.Fprintln(d.to, strings.TrimSpace(input.Printable(fmt.Sprintf("%s  %-14s %s", step.Time.Local().Format(time.TimeOnly), step.Name, step.Message))))
+			fmt.Fprintln(d.to, strings.TrimSpace(input.Printable(fmt.Sprintf("%s  %-16s %s", step.Time.Local().Format(time.TimeOnly), step.Name, step.Message))))
 		}
 	}
 	switch doing, width := input.Printable(seen.doing), columns(d.to); {

@@ -86,7 +86,7 @@ func (r *running) connect(ctx context.Context, w http.ResponseWriter, request *h
 	}
 	socket, err := websocket.Accept(w, request, nil)
 	if err != nil {
-		return nil //nolint:nilerr // The library has answered.
+		return nil // The library has answered.
 	}
 	r.record(ctx, "Connected", "has opened a tunnel to "+pod)
 	ctx, end := context.WithCancel(context.WithoutCancel(ctx))
