@@ -1,4 +1,4 @@
-# For promtool. Database "bad" has each fault. The others come close to one, and must raise nothing.
+# For promtool. The first two groups of series have faults. The third comes close to them, and must raise nothing.
 rule_files: [../artifacts/chart/monitoring/alerts.yaml]
 evaluation_interval: 1m
 tests:
@@ -7,7 +7,8 @@ tests:
   input_series:
   - {series: 'ballast_controller_leader', values: 1x500}
   - {series: 'ballast_api_up', values: 1x500}
-  - {series: 'ballast_database_available{database="bad"}', values: 0x500}
+  - {series: 'ballast_database_available{database="bad"}', values: 1x500}
+  - {series: 'ballast_database_info{database="bad", phase="Creating"}', values: 1x500}
   - {series: 'ballast_database_ready{database="bad"}', values: 0x500}
   - {series: 'ballast_database_failover_safe{database="bad"}', values: 0x500}
   - {series: 'ballast_database_failover_expected{database="bad"}', values: 1x500}
@@ -27,6 +28,9 @@ tests:
   - {series: 'ballast_database_certificate_expiry_timestamp_seconds{database="bad"}', values: 864000x500}
   - {series: 'ballast_database_certificate_lifetime_seconds{database="bad"}', values: 7776000x500}
 
+  - {series: 'ballast_database_available{database="down"}', values: 0x500}
+  - {series: 'ballast_database_available{database="forgotten"}', values: 1x500}
+  - {series: 'ballast_database_archiving{database="forgotten"}', values: 0x500}
   - {series: 'ballast_database_ready{database="stalled"}', values: 0x500}
   - {series: 'ballast_database_stalled{database="stalled"}', values: 1x500}
   - {series: 'ballast_database_backed_up{database="forgotten"}', values: 1x500}
@@ -37,6 +41,7 @@ tests:
   - {series: 'ballast_database_failover_safe{database="stopped"}', values: 0x500}
   - {series: 'ballast_database_failover_expected{database="stopped"}', values: 1x500}
   - {series: 'ballast_database_backup_age_seconds{database="stopped"}', values: 700000+60x500}
+  - {series: 'ballast_database_available{database="single"}', values: 1x500}
   - {series: 'ballast_database_failover_safe{database="single"}', values: 0x500}
   - {series: 'ballast_database_failover_expected{database="single"}', values: 0x500}
   - {series: 'ballast_database_available{database="failing-over"}', values: 1x419 0}
@@ -49,7 +54,8 @@ tests:
   - expr: count by (alertname, database) (ALERTS{alertstate="firing"})
     eval_time: 7h
     exp_samples:
-    - {labels: '{alertname="BallastDatabaseUnavailable", database="bad"}', value: 1}
+    - {labels: '{alertname="BallastDatabaseUnavailable", database="down"}', value: 1}
+    - {labels: '{alertname="BallastArchivingDelayed", database="forgotten"}', value: 1}
     - {labels: '{alertname="BallastDatabaseNotReady", database="bad"}', value: 1}
     - {labels: '{alertname="BallastFailoverUnsafe", database="bad"}', value: 1}
     - {labels: '{alertname="BallastFailover", database="bad"}', value: 1}

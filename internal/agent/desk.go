@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"syscall"
 	"time"
@@ -32,17 +33,22 @@ func (a *Agent) dismissGuests(ctx context.Context) {
 		leads   bool
 		problem string
 	)
-	for a.await(ctx, func(r protocol.Report) bool { leads = r.Duty == topology.Lead; return r.Serving }) {
+	// An engine that the loop has a problem with may have sessions all the same.
+	for a.await(ctx, func(r protocol.Report) bool {
+		leads = r.Serving && r.Duty == topology.Lead
+		return r.Serving || r.Problem != "" && (r.Duty == topology.Lead || r.Duty == topology.Follow)
+	}) {
 		pause := accessRetry
 		if o := a.current.Load(); o != nil {
 			bounded, cancel := context.WithTimeout(ctx, engineTimeout)
 			next, err := a.driver.Dismiss(bounded, o.record.ID, leads)
-			if cancel(); err == nil {
-				pause, problem = min(next, dismissEvery), ""
-			} else if report, _ := a.Report(); report.Serving && err.Error() != problem {
-				problem = err.Error()
-				a.log.Warn("expired logins could not be ended", "error", err)
+			if cancel(); next != 0 {
+				pause = min(next, dismissEvery)
 			}
+			if report, _ := a.Report(); err != nil && report.Serving && err.Error() != problem {
+				a.log.Warn("expired logins could not be ended or removed", "error", err)
+			}
+			problem = fmt.Sprint(err)
 		}
 		select {
 		case <-time.After(pause):
@@ -131,16 +137,18 @@ func (a *Agent) tunnel(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer server.Close()
-	w.Header().Set("Connection", "Upgrade")
-	w.Header().Set("Upgrade", protocol.TunnelProtocol)
-	w.WriteHeader(http.StatusSwitchingProtocols)
+	// The answer comes after this, so that no byte of the client's can be left in the server's buffer.
 	client, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		return
 	}
 	defer client.Close()
 	// The listener's timeout would also drop a client that only reads slowly.
-	if socket, err := client.(*tls.Conn).NetConn().(syscall.Conn).SyscallConn(); err == nil && tcp.LimitUnanswered(socket, 0) == nil {
+	socket, err := client.(*tls.Conn).NetConn().(syscall.Conn).SyscallConn()
+	if err != nil || tcp.LimitUnanswered(socket, 0) != nil {
+		return
+	}
+	if _, err := io.WriteString(client, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+protocol.TunnelProtocol+"\r\n\r\n"); err == nil {
 		tunnel.Join(client, server)
 	}
 }

@@ -17,7 +17,9 @@ func (a *app) backup() *cobra.Command {
 		if a.dryRun == onClient {
 			return a.result(asked.body, "backup of %s", asked.database)
 		}
-		if verified {
+		if verified && !a.wait {
+			return errors.New("--verified waits, so it does not go with --wait=false")
+		} else if verified {
 			if db, err := a.database(ctx, asked.database); err != nil {
 				return err
 			} else if policy := spec.Resolve(&db.Spec).Backup; policy != nil && !policy.Verify {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/engine/engines"
 	"github.com/ballast-db/ballast/internal/input"
 	"github.com/ballast-db/ballast/internal/names"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
@@ -111,6 +114,9 @@ func (a *app) command(use, short, example string, run func(ctx context.Context, 
 			if len(args) > len(wanted) {
 				return misuse(command, fmt.Errorf("%q is an argument too many; write: %s", args[len(wanted)], use))
 			}
+			if empty := blank(command, args); empty != "" {
+				return misuse(command, fmt.Errorf("%s is empty; give it a value, or leave it out", empty))
+			}
 			args = append(slices.Clone(args), make([]string, len(wanted)-len(args))...)
 			for i, name := range wanted {
 				if args[i] = input.Trim(args[i]); strings.Contains(name, "DATABASE") {
@@ -126,6 +132,20 @@ func (a *app) command(use, short, example string, run func(ctx context.Context, 
 			return run(command.Context(), append(args, passed...))
 		},
 	}
+}
+
+// blank names what was given with no value. A script's unset variable must not turn one password into all of them, or
+// a copy into a restore in place.
+func blank(command *cobra.Command, args []string) (name string) {
+	if slices.ContainsFunc(args, func(arg string) bool { return input.Trim(arg) == "" }) {
+		return "an argument"
+	}
+	command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && input.Trim(flag.Value.String()) == "" {
+			name = "--" + flag.Name
+		}
+	})
+	return name
 }
 
 // withoutKind takes db/shop, and what kubectl get -o name prints, for shop.
@@ -154,6 +174,11 @@ func (a *app) connect() (err error) {
 
 func (a *app) database(ctx context.Context, name string) (*v1.Database, error) {
 	return a.api.Databases(a.namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// describe does not insist on knowing the engine, since the server may be newer than the plugin.
+func describe(db *v1.Database) *engine.Description {
+	return cmp.Or(engines.Find(db.Spec.Engine), &engine.Description{DisplayName: db.Spec.Engine})
 }
 
 // call addresses a subresource of a Database.

@@ -11,7 +11,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
 // run has the plugin talk to a server that knows nothing.
@@ -25,16 +28,18 @@ func run(t *testing.T, args ...string) (int, string) {
 
 func TestMisuseNamesTheFix(t *testing.T) {
 	for typed, want := range map[string]string{
-		"swichover shop":                    "Did you mean this?\n\tswitchover",
-		"rebuild shop":                      "INSTANCE is missing; write: rebuild DATABASE INSTANCE",
-		"restart shop shop-1":               `"shop-1" is an argument too many`,
-		"shell shop -c SELECT":              "See 'kubectl ballast shell --help'",
-		"status shop -o xml":                "allowed formats",
-		"restart shop --dry-run=maybe":      "none, server or client",
-		"restore shop --time 10m":           `did you mean "10m ago"`,
-		"shell shop --replica --instance x": "none of the others",
-		"status shop":                       "kubectl ballast doctor",
-		"doctor":                            "Kubernetes does not answer",
+		"swichover shop":                      "Did you mean this?\n\tswitchover",
+		"rebuild shop":                        "INSTANCE is missing; write: rebuild DATABASE INSTANCE",
+		"restart shop shop-1":                 `"shop-1" is an argument too many`,
+		"shell shop -c SELECT":                "See 'kubectl ballast shell --help'",
+		"status shop -o xml":                  "allowed formats",
+		"restart shop --dry-run=maybe":        "none, server or client",
+		"restore shop --time 10m":             `did you mean "10m ago"`,
+		"shell shop --replica --instance x":   "none of the others",
+		"rotate shop --login=":                "--login is empty",
+		"backup shop --verified --wait=false": "does not go with",
+		"status shop":                         "kubectl ballast doctor",
+		"doctor":                              "Kubernetes does not answer",
 	} {
 		code, output := run(t, strings.Fields(typed)...)
 		require.Contains(t, output, want, typed)
@@ -72,4 +77,16 @@ func TestTheManualHasEveryCommandAndSection(t *testing.T) {
 	for _, r := range remedies() {
 		require.Contains(t, strings.ToLower(string(page)), "\n## "+strings.ReplaceAll(r.section, "-", " ")+"\n")
 	}
+}
+
+func TestAnEmptyArgumentWidensNothing(t *testing.T) {
+	_, output := run(t, "promote", "shop", "", "--yes")
+	require.Contains(t, output, "an argument is empty")
+}
+
+func TestStatusTakesAnEngineThatIsNewerThanThePlugin(t *testing.T) {
+	var screen strings.Builder
+	a := &app{out: &screen, flags: genericclioptions.NewConfigFlags(true)}
+	a.showStatus(&v1.Database{Spec: v1.DatabaseSpec{Engine: "future"}}, nil)
+	require.Contains(t, screen.String(), "future")
 }

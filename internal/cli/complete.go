@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 )
 
 // offer completes a flag with fixed words.

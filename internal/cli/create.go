@@ -7,13 +7,12 @@ import (
 	"reflect"
 	"strings"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/ballast-db/ballast/internal/engine/engines"
 	"github.com/ballast-db/ballast/internal/names"
@@ -73,8 +72,7 @@ func (a *app) createStore(ctx context.Context, db *v1.Database, size string) err
 	if a.dryRun == onClient {
 		return a.manifest(store)
 	}
-	check := a.api.RESTClient().Post().Namespace(a.namespace).Resource("databases").Param("dryRun", metav1.DryRunAll).WarningHandler(rest.NoWarnings{})
-	if err := check.Body(db).Do(ctx).Error(); err != nil {
+	if err := a.rehearse(ctx, db, rest.NoWarnings{}); err != nil {
 		return err
 	}
 	switch _, err := a.api.BackupStores(a.namespace).Create(ctx, store, metav1.CreateOptions{DryRun: a.dry()}); {
@@ -86,6 +84,10 @@ func (a *app) createStore(ctx context.Context, db *v1.Database, size string) err
 		return a.result(store, "backupstore/%s created", store.Name)
 	}
 	return nil
+}
+
+func (a *app) rehearse(ctx context.Context, db *v1.Database, warnings rest.WarningHandler) error {
+	return a.api.RESTClient().Post().Namespace(a.namespace).Resource("databases").Param("dryRun", metav1.DryRunAll).WarningHandler(warnings).Body(db).Do(ctx).Error()
 }
 
 // submit creates a Database, and shows it until it is ready.

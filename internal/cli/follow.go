@@ -73,7 +73,7 @@ func (a *app) finishOperation(ctx context.Context, op *v1.Operation) error {
 		if db, err := a.awaitDatabase(ctx, op.Spec.Database, goal); err != nil {
 			return err
 		} else if !holds(db, goal) {
-			fmt.Fprintf(a.errOut, "Warning: %s is not ready: %s\n", db.Name, condition(db.Status.Conditions, v1.ConditionReady).Message)
+			return a.outcome(op, true, "%s, but %s is not %s: %s", op.Status.Message, db.Name, goal, condition(db.Status.Conditions, goal).Message)
 		}
 	}
 	var undo string
@@ -137,7 +137,7 @@ func (a *app) finishDatabase(ctx context.Context, name string) error {
 	if ready := condition(db.Status.Conditions, v1.ConditionReady); !holds(db, ready.Type) {
 		return a.outcome(db, true, "Database %s is not ready: %s\nFor what to do, run: %s", name, ready.Message, a.again("ballast doctor", name))
 	}
-	summary := fmt.Sprintf("%s %s, with %s as the primary", spec.Resolve(&db.Spec).Engine.DisplayName, db.Status.Version, db.Status.Primary)
+	summary := fmt.Sprintf("%s %s, with %s as the primary", describe(db).DisplayName, db.Status.Version, db.Status.Primary)
 	if pending := condition(db.Status.Conditions, v1.ConditionChangesPending); pending.Message != "" {
 		summary += "\nPending: " + pending.Message
 	}
@@ -159,7 +159,7 @@ func (a *app) awaitDatabase(ctx context.Context, name, goal string) (db *v1.Data
 			return sight{}, err
 		}
 		ready, instances := condition(db.Status.Conditions, v1.ConditionReady), spec.Resolve(&db.Spec).Instances
-		seen := sight{doing: ready.Message, done: holds(db, goal) || holds(db, v1.ConditionStalled)}
+		seen := sight{doing: ready.Message, done: holds(db, goal) || goal == v1.ConditionReady && holds(db, v1.ConditionStalled)}
 		if db.Status.Phase == v1.PhaseCreating {
 			seen.percent = fmt.Sprint(100 * int(db.Status.ReadyInstances) / max(instances, 1))
 		}

@@ -127,7 +127,7 @@ func (e *examination) program(ctx context.Context, system, kind, name, section s
 func obstacle(pod corev1.Pod) (why, verb string) {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && strings.Contains(c.Message, "PersistentVolumeClaim") {
-			return "has no volume; the cluster needs a default StorageClass, or the chart apiserver.storage.className: " + c.Message, "describe"
+			return "has no volume; mark a StorageClass as the default, or uninstall, delete the claim and install with apiserver.storage.className: " + c.Message, "describe"
 		} else if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			return "is not scheduled: " + c.Message, "describe"
 		}

@@ -8,12 +8,11 @@ import (
 	"net/http"
 	"slices"
 
-	"k8s.io/client-go/rest"
-
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/ballast-db/ballast/internal/spec"
 	"github.com/ballast-db/ballast/internal/topology"

@@ -32,6 +32,9 @@ func paused(db *v1.Database) bool {
 
 // setPaused waits for the status, since whoever pauses is about to do what the controller must not answer.
 func (a *app) setPaused(ctx context.Context, name string, wanted bool, done string) error {
+	if a.dryRun == onClient {
+		return a.result(&v1.Database{ObjectMeta: metav1.ObjectMeta{Name: name}}, done, name)
+	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %s}}}`, names.PausedAnnotation, map[bool]string{true: `"true"`, false: "null"}[wanted])
 	db, err := a.api.Databases(a.namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: a.dry()})
 	if err == nil && a.wait && a.dry() == nil {

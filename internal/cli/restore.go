@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
@@ -31,15 +32,6 @@ func (a *app) restore() *cobra.Command {
 	flags.StringVar(&r.backup, "backup", "", "A Backup to restore as it is or, with --time, to start from.")
 	flags.StringVar(&r.into, "into", "", "Make a new Database of this name, and leave the old one as it is. That may have been deleted.")
 	_ = command.RegisterFlagCompletionFunc("backup", a.completing(a.named("backups")))
-	// A script's unset variable must not turn a copy into a restore in place, or a time into the latest state.
-	command.PreRunE = func(*cobra.Command, []string) error {
-		for _, name := range []string{"time", "backup", "into"} {
-			if flag := flags.Lookup(name); flag.Changed && input.Trim(flag.Value.String()) == "" {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
-		}
-		return nil
-	}
 	return a.lasting(command)
 }
 
@@ -66,23 +58,51 @@ func (a *app) restoreDatabase(ctx context.Context, name string, r restoration) e
 			return err
 		}
 		twin.Name = withoutKind(input.Trim(r.into), "database", "db")
+		if err := a.checkVacant(ctx, twin); err != nil {
+			return err
+		}
 		return a.submit(ctx, twin)
 	}
 	return a.operate(ctx, request{name, "restore", &v1.RestoreRequest{Spec: wanted},
 		fmt.Sprintf("This replaces all data of %s with %s. A second restore can undo it.\nTo leave %[1]s as it is, use --into NAME.", name, state)})
 }
 
+// heard collects the server's warnings.
+type heard []string
+
+func (h *heard) HandleWarningHeader(_ int, _, text string) { *h = append(*h, text) }
+
+// checkVacant refuses a name whose volumes are still there. The Database would pick them up, and restore nothing.
+func (a *app) checkVacant(ctx context.Context, db *v1.Database) error {
+	if a.dryRun == onClient {
+		return nil
+	}
+	var warnings heard
+	if err := a.rehearse(ctx, db, &warnings); err != nil || !slices.Contains(warnings, (&kube.Stored{Database: names.Database{Name: db.Name}}).PickUpWarning()) {
+		return err
+	}
+	return fmt.Errorf("an earlier Database named %s has left its volumes, which would be used instead of the backup\n"+
+		"Choose another name, or discard them first with: %s", db.Name, a.again("delete pvc -l", names.DatabaseLabel+"="+db.Name))
+}
+
 // twin returns a Database like the named one that starts from its backups.
 func (a *app) twin(ctx context.Context, name string, wanted v1.RestoreRequestSpec) (*v1.Database, error) {
 	from := &v1.Origin{BackupRef: wanted.BackupRef, Time: wanted.Time}
 	source, err := a.database(ctx, name)
-	if apierrors.IsNotFound(err) || err == nil && source.Spec.Backup == nil {
+	switch {
+	case apierrors.IsNotFound(err):
 		return a.revival(ctx, name, from)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	}
-	if from.BackupRef == nil {
+	case from.BackupRef != nil:
+	case source.Spec.Backup == nil:
+		return nil, fmt.Errorf("%s has no spec.backup; name one of these with --backup: %s", name, a.again("get backups"))
+	default:
 		from.StoreRef, from.Name, from.ArchiveID = &source.Spec.Backup.StoreRef, name, source.Status.ArchiveID
+		// Just after a restore or an upgrade, the archive has no Backup yet that the version could be told by.
+		if summary := source.Status.Backup; from.Time != "" && summary != nil && len(summary.Restorable) > 0 {
+			from.ArchiveID = summary.Restorable[len(summary.Restorable)-1].ArchiveID
+		}
 	}
 	// It leaves out what only one Database can have, and migrations, which may be what is to be undone.
 	like := source.Spec

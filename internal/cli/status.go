@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/spec"
@@ -43,6 +44,12 @@ func (a *app) listDatabases(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if *a.format.OutputFormat == "name" {
+			return meta.EachListItem(list, func(db runtime.Object) error { return a.result(db, "") })
+		}
+		for i := range list.Items {
+			list.Items[i].SetGroupVersionKind(v1.SchemeGroupVersion.WithKind("Database"))
+		}
 		return a.result(list, "")
 	}
 	table, err := serverTable(ctx, a.api.RESTClient().Get().Namespace(a.namespace).Resource("databases"))
@@ -57,7 +64,7 @@ func (a *app) listDatabases(ctx context.Context) error {
 
 func (a *app) showStatus(db *v1.Database, operations []v1.Operation) {
 	status, meant, own := db.Status, spec.Resolve(&db.Spec), names.Database{Namespace: db.Namespace, Name: db.Name}
-	fmt.Fprintf(a.out, "%s: %s, %s %s, %d of %d instances serve\n\n", own, status.Phase, meant.Engine.DisplayName, cmp.Or(status.Version, meant.Version), status.ReadyInstances, meant.Instances)
+	fmt.Fprintf(a.out, "%s: %s, %s %s, %d of %d instances serve\n\n", own, status.Phase, describe(db).DisplayName, cmp.Or(status.Version, meant.Version), status.ReadyInstances, meant.Instances)
 	if len(status.Members) > 0 {
 		rows := [][]string{{"INSTANCE", "ROLE", "NODE", "LAG", "STATE"}}
 		for _, m := range status.Members {
@@ -71,7 +78,7 @@ func (a *app) showStatus(db *v1.Database, operations []v1.Operation) {
 		certificates = append(certificates, certificate.Name+" "+relative(&certificate.ExpirationTime))
 	}
 	a.table(slices.DeleteFunc(slices.Concat([][]string{
-		{"Connect:", fmt.Sprintf("%s:%d, with Secret %s", own.Host(db.Name), meant.Engine.Port, own.UserSecret(spec.App))},
+		{"Connect:", own.Host(db.Name) + ", with Secret " + own.UserSecret(spec.App)},
 		{"Failover:", condition(status.Conditions, v1.ConditionFailoverSafe).Message},
 		{"Storage:", cmp.Or(status.StorageSize, meant.Size.String()) + " each, of class " + meant.ClassName},
 	}, backupRows(status, meant), [][]string{

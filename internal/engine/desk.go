@@ -12,7 +12,8 @@ type Desk interface {
 	// Invite makes a login on the running primary. It fails with ErrCrowded past MaxGuests.
 	Invite(ctx context.Context, guest Guest) (Invitation, error)
 	// Dismiss ends this member's sessions of the guests that have expired, or that came with a copy of another database
-	// than home. A primary also removes their logins. It returns how long it is until the next expires.
+	// than home. A primary also removes their logins. It returns how long it is until the next expires, or 0
+	// if it has not ended them.
 	Dismiss(ctx context.Context, home string, leads bool) (time.Duration, error)
 	// Dial connects to the engine as a client on the same host.
 	Dial(ctx context.Context) (net.Conn, error)

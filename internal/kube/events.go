@@ -17,6 +17,11 @@ func Recorder(ctx context.Context, core corev1client.EventsGetter, program strin
 	broadcaster := events.NewBroadcaster(events.WithContext(ctx), events.WithCorrelatorOptions(events.CorrelatorOptions{
 		// The default drops all but one event in five minutes after a database's first 25.
 		BurstSize: 100, QPS: 1,
+		// It would also merge the tenth message with a reason, and all that follow, into one that says only the last.
+		KeyFunc: func(event *corev1.Event) (string, string) {
+			key, message := events.EventAggregatorByReasonFunc(event)
+			return key + message, message
+		},
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events(metav1.NamespaceAll)})
 	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: program})

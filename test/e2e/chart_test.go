@@ -98,6 +98,11 @@ func TestTheChartsValues(test *testing.T) {
 	t.Equal("pods with the pull secret", strings.Count(all, `- {name: "mine"}`), 3)
 	t.Contains(all, `nodeSelector: {"pool":"7"}`)
 
+	all, err = render("monitoring.podMonitor.enabled=true,apiserver.tolerations=null")
+	t.OK(err)
+	t.Equal("PodMonitors", strings.Count(all, "kind: PodMonitor"), 2)
+	t.Contains(all, "{port: metrics, honorLabels: true}", "matchLabels: {ballast.db/component: member}")
+
 	all, err = render("monitoring.rules.enabled=true,monitoring.rules.labels.release=1", "--show-only", "templates/monitoring.yaml")
 	t.OK(err)
 	var rule, file map[string]any

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
@@ -173,15 +174,30 @@ func TestInputAsPeopleTypeIt(test *testing.T) {
 	t.AwaitField("statefulset/blanks-true", "{.spec.template.spec.containers[0].resources}", `{"requests":{"cpu":"100m","memory":"256Mi"}}`)
 }
 
-func TestEveryExampleIsAccepted(test *testing.T) {
-	t := h.Parallel(test)
-	t.ForbidPods()
+func TestEveryExampleIsApplied(test *testing.T) {
+	test.Parallel()
 	examples, err := os.ReadDir(h.Repo("artifacts/examples"))
-	t.OK(err)
-	for _, example := range examples {
-		// Some have the same names.
-		t.Contains(t.Kubectl("create", "--dry-run=server", "-f", filepath.Join(h.Repo("artifacts/examples"), example.Name())), "created")
+	require.NoError(test, err)
+	// The others are run by other tests, or need more than this cluster has.
+	run := map[string]func(*h.T){
+		"postgres-backed-up.yaml": func(t *h.T) { t.AwaitCondition("BackedUp", "True", "BackedUp") },
+		"postgres-managed.yaml": func(t *h.T) {
+			t.AwaitReady()
+			t.Equal("orders", t.ConnectAs(t.LoginOf("shop-reports", h.Primary)).Ask("SELECT count(*) FROM orders"), 0)
+		},
 	}
-	t.Kubectl("apply", "-f", h.Repo("artifacts/examples/postgres-tuned.yaml"))
-	t.AwaitField("statefulset/orders", "{.spec.template.spec.topologySpreadConstraints[0].labelSelector.matchLabels.ballast\\.db/database}", "orders")
+	for _, example := range examples {
+		test.Run(example.Name(), func(test *testing.T) {
+			t, check := h.New(test), run[example.Name()]
+			if check == nil {
+				t.ForbidPods()
+			}
+			t.Contains(t.Kubectl("apply", "-f", filepath.Join(h.Repo("artifacts/examples"), example.Name())), "created")
+			if check != nil {
+				check(t)
+			} else if example.Name() == "postgres-tuned.yaml" {
+				t.AwaitField("statefulset/orders", "{.spec.template.spec.topologySpreadConstraints[0].labelSelector.matchLabels.ballast\\.db/database}", "orders")
+			}
+		})
+	}
 }

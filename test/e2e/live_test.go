@@ -59,9 +59,18 @@ func TestCredentials(test *testing.T) {
 		elsewhere.Database = "other's"
 		_, err = pgx.ConnectConfig(t.Context(), elsewhere)
 		t.Contains(fmt.Sprint(err), "permission denied for database")
+		elsewhere.Database = "postgres"
+		_, err = pgx.ConnectConfig(t.Context(), elsewhere)
+		t.Contains(fmt.Sprint(err), "rejects connection")
 
 		t.Contains(made.Username, alice)
-		t.AwaitEvent("CredentialsIssued", alice+" has the login "+made.Username)
+		logins := []string{made.Username}
+		for range 12 {
+			logins = append(logins, t.Credentials(alice, "").Username)
+		}
+		for _, login := range logins {
+			t.AwaitEvent("CredentialsIssued", alice+" has the login "+login)
+		}
 		log := t.Say("logs", "shop")
 		t.Contains(log, made.Username+"@app ERROR:  permission denied for table seed")
 		all := log + t.Kubectl("get", "events,db", "-o", "json") + t.Kubectl("-n", h.System, "logs", h.APIServer)
@@ -157,6 +166,13 @@ func TestTunnelsAndSessions(test *testing.T) {
 		})
 		t.Contains(t.Kubectl("get", "db", "shop", "--subresource", "sessions"), "LOCK seed /* [2J */")
 		t.Contains(t.Say("sessions", "shop", "-o", "jsonpath={.sessions[*].user}"), made.Username)
+	})
+	t.Step("and from a client that the engine keeps waiting", func(t *h.T) {
+		t.Connect(h.Primary).Do("CREATE TABLE slow (line text CHECK (line <> 'wait' OR pg_sleep(30) IS NOT NULL))")
+		output, err := h.Command("wait\n"+strings.Repeat(strings.Repeat("x", 999)+"\n", 60_000),
+			"kubectl", "ballast", "shell", "shop", "-n", t.Namespace, "--access", "ReadWrite", "--", "-c", "COPY slow FROM STDIN")
+		t.OK(err)
+		t.Equal("the answer", output, "COPY 60001")
 	})
 	t.OK(<-lasting)
 	t.Step("an instance has at most 100 tunnels", func(t *h.T) {

@@ -140,13 +140,25 @@ func TestThePluginRestoresIntoANewDatabase(test *testing.T) {
 	t.Equal("the source's table", t.Superuser("shop-0", "SELECT to_regclass('seed')"), "")
 	twin.AwaitAnswer(h.Primary, "SELECT count(*) FROM pg_roles WHERE rolname = '"+guest.Username+"'", 0)
 
+	t.Step("never onto the volumes that a namesake has left", func(t *h.T) {
+		t.Kubectl("delete", "db", "twin")
+		t.Contains(t.Fail("restore", "shop", "--into", "twin"), "has left its volumes", "delete pvc -l ballast.db/database=twin")
+	})
+	t.Step("with the version of a time before an upgrade", func(t *h.T) {
+		t.Kubectl("patch", "db", "shop", "-p", `{"spec": {"version": "18", "maintenance": {"allowUpgradeTo": "18"}}}`)
+		t.Contains(t.Say("follow", "shop"), "is ready: PostgreSQL 18")
+		t.Say("backup", "shop")
+		t.Contains(t.Say("restore", "shop", "--time", backedUp.Add(2*time.Second).Format(time.RFC3339), "--into", "older"), "is ready: PostgreSQL 17")
+		t.About("older").AwaitSeed()
+		t.Equal("names", t.Say("status", "-o", "name"), "database.ballast.db/older\ndatabase.ballast.db/shop")
+	})
 	t.Step("also once the Database has gone", func(t *h.T) {
 		t.Kubectl("delete", "db", "shop")
 		t.Eventually("its Backups are listed", func() error {
 			_, err := t.TryPlugin("restore", "shop", "--into", "shop", "--dry-run")
 			return err
 		})
-		t.Contains(t.Say("restore", "shop", "--into", "shop"), "Database shop is ready: PostgreSQL 17")
+		t.Contains(t.Say("restore", "shop", "--into", "shop"), "Database shop is ready: PostgreSQL 18")
 		t.Equal("where it came from", t.Field("db/shop", `{.status.conditions[?(@.type=="Restored")].status}`), "True")
 	})
 }

@@ -29,7 +29,7 @@ groups:
   - alert: BallastFailoverUnsafe
     expr: >-
       max by (namespace, database) (ballast_database_failover_safe < ballast_database_failover_expected)
-      unless on (namespace, database) ballast_database_info{phase=~"Creating|Stopped|Deleting"}
+      and on (namespace, database) ballast_database_available == 1
     for: 10m
     labels: {severity: warning}
     annotations:
@@ -78,8 +78,12 @@ groups:
       summary: 'The volume of {{ $labels.pod }} of {{ $labels.namespace }}/{{ $labels.database }} is over 90% full.'
       runbook_url: https://github.com/ballast-db/ballast/blob/main/docs/troubleshooting.md#a-volume-fills-up
   - alert: BallastArchivingDelayed
-    expr: max by (namespace, database) (ballast_archive_delay_seconds) > 300
-    for: 1m
+    # The delay starts again with each primary, and the condition stands still without the controller.
+    expr: >-
+      max by (namespace, database) (ballast_archive_delay_seconds) > 90
+      or max by (namespace, database) (ballast_database_archiving) == 0
+      and on (namespace, database) ballast_database_available == 1
+    for: 5m
     labels: {severity: critical}
     annotations:
       summary: 'The store lacks over five minutes of the writes to {{ $labels.namespace }}/{{ $labels.database }}.'
@@ -88,7 +92,7 @@ groups:
     expr: >-
       (max by (namespace, database) (ballast_database_backed_up) == 0
       or max by (namespace, database) (ballast_database_backup_age_seconds) > 8 * 86400)
-      unless on (namespace, database) ballast_database_info{phase=~"Creating|Stopped|Deleting"}
+      and on (namespace, database) ballast_database_available == 1
     for: 2h
     labels: {severity: critical}
     annotations:

@@ -24,7 +24,7 @@ imagePullSecrets:
 {{- with $values.nodeSelector }}
 nodeSelector: {{ include "ballast.labels" . }}
 {{- end }}
-{{- with concat (last .) $values.tolerations }}
+{{- with concat (last .) ($values.tolerations | default list) }}
 tolerations: {{ toJson . }}
 {{- end }}
 securityContext:

@@ -112,10 +112,12 @@ const stopped = string(v1.PhaseStopped)
 
 func isSet(w wait) bool { return w != wait{} }
 
-// join puts first what needs a person, then what has a known cause.
+// join puts first a pause, then what needs a person, then what has a known cause.
 func join(waits []wait) wait {
 	rank := func(w wait) int {
 		switch {
+		case w.Reason == "Paused":
+			return -1
 		case w.Stalled:
 			return 0
 		case w.Reason != "Waiting":
@@ -223,6 +225,12 @@ func (f facts) unsafe(unavailable wait) wait {
 	return wait{}
 }
 
+// inUse reports whether writes have worked for a while, as they can in a database that has never been ready.
+func (f facts) inUse() bool {
+	last := meta.FindStatusCondition(f.object.Status.Conditions, v1.ConditionAvailable)
+	return last != nil && last.Status == metav1.ConditionTrue && f.now.Sub(last.LastTransitionTime.Time) > time.Minute
+}
+
 func (f facts) phase(unready, unavailable wait) v1.Phase {
 	switch {
 	case f.object.DeletionTimestamp != nil:
@@ -231,7 +239,7 @@ func (f facts) phase(unready, unavailable wait) v1.Phase {
 		return v1.PhaseStopped
 	case !isSet(unready):
 		return v1.PhaseReady
-	case f.object.Status.Phase == v1.PhaseCreating:
+	case f.object.Status.Phase == v1.PhaseCreating && (!isSet(unavailable) || !f.inUse()):
 		return v1.PhaseCreating
 	case isSet(unavailable):
 		return v1.PhaseUnavailable

@@ -69,14 +69,21 @@ func (a *admitter) sources(ctx context.Context, db *ballast.Database) ([]ballast
 	if err != nil {
 		return nil, err
 	}
-	found := slices.DeleteFunc(slices.Clone(list.(*ballast.BackupList).Items), func(b ballast.Backup) bool {
+	// A time is also looked for in the archives that restores and upgrades have linked to the one that is named.
+	all, linked := list.(*ballast.BackupList).Items, from.Archive
+	for _, b := range all {
+		if b.Status.ArchiveID == from.Archive {
+			linked = cmp.Or(b.Status.FirstArchiveID, linked)
+		}
+	}
+	found := slices.DeleteFunc(slices.Clone(all), func(b ballast.Backup) bool {
 		switch {
 		case b.Status.Phase != ballast.BackupPhase(v1.BackupComplete) || b.Status.CompletionTime == nil:
 			return true
 		case from.Backup != "":
 			return b.Name != from.Backup
 		case from.Archive != "":
-			return b.Status.Store != from.Store || b.Status.ArchiveID != from.Archive
+			return b.Status.Store != from.Store || b.Status.ArchiveID != from.Archive && (from.Time.IsZero() || b.Status.FirstArchiveID != linked)
 		}
 		return b.Status.Store != from.Store || b.Spec.Database != cmp.Or(from.Name, db.Name)
 	})

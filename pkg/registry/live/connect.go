@@ -91,8 +91,8 @@ func (r *running) connect(ctx context.Context, w http.ResponseWriter, request *h
 	r.record(ctx, "Connected", "has opened a tunnel to "+pod)
 	ctx, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	// Load balancers drop a connection that is silent.
-	go wait.UntilWithContext(ctx, func(ctx context.Context) { _ = socket.Ping(ctx) }, 4*tendEvery)
+	// Load balancers drop a connection that is silent. A ping would need an answer, which a client that is blocked in writing cannot give.
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { _ = socket.Write(ctx, websocket.MessageBinary, nil) }, 4*tendEvery)
 	go func() {
 		r.awaitChange(ctx, target, pod)
 		_ = server.Close()

@@ -28,7 +28,8 @@ func (d *Driver) Measure(ctx context.Context) (engine.Measures, error) {
 	d = d.aside()
 	defer d.disconnect()
 	counted, err := rows[engine.Measures](ctx, d, `SELECT count(*) FILTER (WHERE state NOT LIKE 'idle%'), count(*) FILTER (WHERE state LIKE 'idle in%'),
-			count(*) FILTER (WHERE state = 'idle'), current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int,
+			count(*) FILTER (WHERE state = 'idle'), current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+				- current_setting('reserved_connections')::int - (SELECT count(*) FROM pg_stat_activity WHERE `+ownSession+` AND pid <> pg_backend_pid()),
 			(SELECT coalesce(sum(xact_commit), 0) FROM pg_stat_database WHERE datname <> 'postgres'),
 			(SELECT coalesce(sum(xact_rollback), 0) FROM pg_stat_database WHERE datname <> 'postgres'),
 			greatest(0, extract(epoch FROM now() - min(xact_start)))

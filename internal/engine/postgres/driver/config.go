@@ -44,6 +44,7 @@ func hba(config engine.Config) string {
 		"local replication " + postgres.Superuser + " peer",
 		"hostssl replication,postgres " + engine.ReplicationUser + " all cert",
 		"host all " + postgres.Superuser + "," + engine.ReplicationUser + " all reject",
+		"host postgres,template1 +" + guestGroup + " all reject",
 	}
 	// A guest has no certificate. Kubernetes has vouched for whoever comes through a tunnel.
 	if !config.Closed {

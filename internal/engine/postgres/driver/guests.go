@@ -88,8 +88,10 @@ func (d *Driver) Dismiss(ctx context.Context, home string, leads bool) (time.Dur
 	// A replica may have replayed the removal of a login before its own clock says that it is over.
 	err = a.exec(ctx, guests+`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE usesysid IN (SELECT oid FROM guests WHERE over) OR client_addr IS NOT NULL AND usesysid IS NOT NULL AND usename IS NULL`, home)
-	if leads {
-		err = errors.Join(err, a.removeGuests(ctx, home))
+	if err != nil {
+		return 0, err
+	} else if leads {
+		err = a.removeGuests(ctx, home)
 	}
 	return time.Until(due), err
 }
@@ -98,9 +100,10 @@ func (d *Driver) Dismiss(ctx context.Context, home string, leads bool) (time.Dur
 // guest that owns something stays, shut, since the owner must not come to run its code.
 func (a *admission) removeGuests(ctx context.Context, home string) error {
 	err := a.mend(ctx, a.Driver, guests+"SELECT format('ALTER ROLE %I NOLOGIN PASSWORD NULL', rolname) FROM guests WHERE over AND rolcanlogin", home)
-	heirs, failure := rows[struct{ Database, Statement string }](ctx, a.Driver, guests+`SELECT DISTINCT datname, format('REASSIGN OWNED BY %I TO %s', rolname, datdba::regrole)
+	// While that waits for a table's lock, applications wait behind it.
+	heirs, failure := rows[struct{ Database, Statement string }](ctx, a.Driver, guests+`SELECT DISTINCT datname, format('SET lock_timeout = 20; REASSIGN OWNED BY %I TO %s', rolname, datdba::regrole)
 		FROM guests g JOIN pg_shdepend ON refclassid = 'pg_authid'::regclass AND refobjid = g.oid AND deptype = 'o' JOIN pg_database d ON d.oid = dbid
-		WHERE over AND pg_has_role(g.oid, datdba, 'MEMBER')`, home)
+		WHERE over AND pg_has_role(g.oid, datdba, 'MEMBER') AND classid NOT IN ('pg_default_acl'::regclass, 'pg_user_mapping'::regclass)`, home)
 	for _, heir := range heirs {
 		inside := a.into(heir.Database)
 		err = errors.Join(err, inside.exec(ctx, heir.Statement))

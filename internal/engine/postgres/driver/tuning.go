@@ -145,7 +145,7 @@ func (d *Driver) observeTuning(ctx context.Context, paused bool) (engine.Tuning,
 	var pending bool
 	if len(d.table().Compare(d.started, d.using).Unknown) > 0 {
 		var err error
-		if pending, err = value[bool](ctx, d, "SELECT bool_or(pending_restart AND name LIKE '%.%') FROM pg_settings"); err != nil {
+		if pending, err = value[bool](ctx, d, "SELECT bool_or(pending_restart AND name LIKE '%.%') FROM pg_show_all_settings()"); err != nil {
 			return seen, err
 		}
 	}
