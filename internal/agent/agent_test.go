@@ -29,6 +29,10 @@ func (d *idleDriver) Stop(context.Context)                  { d.exited = nil }
 func (*idleDriver) Admit(context.Context, engine.Access) ([]string, error) { return nil, nil }
 func (*idleDriver) Expel(context.Context) error                            { return nil }
 
+func (*idleDriver) Dismiss(context.Context, string, bool) (time.Duration, error) {
+	return time.Hour, nil
+}
+
 func (*idleDriver) Log() engine.Log { return idleLog{} }
 
 type idleLog struct {
