@@ -45,7 +45,7 @@ const (
 func remedies() map[string]remedy {
 	all := map[string]remedy{}
 	for reasons, r := range map[string]remedy{
-		"Ready":                            {"Ballast is at it. To watch: `ballast follow NAME`", notReady},
+		"Ready":                            {"To watch it: `ballast follow NAME`", notReady},
 		"Stalled":                          {"Do as the message says. To undo the last edit: `ballast rollback NAME`", stalled},
 		"Unschedulable":                    {"Add room to the cluster, or loosen spec.pod or spec.resources.", notReady},
 		"ClaimUnbound":                     {"Look at the StorageClass's provisioner, and at: `describe pvc`", notReady},
@@ -84,8 +84,11 @@ func (a *app) found(level, text, name string, r remedy) finding {
 // advise says what a Database's status calls for.
 func (a *app) advise(db *v1.Database) (all []finding) {
 	meant, known := spec.Resolve(&db.Spec), remedies()
+	if db.DeletionTimestamp != nil {
+		return []finding{a.found(note, db.Name+" is being deleted; the controller last said: "+condition(db.Status.Conditions, v1.ConditionReady).Message, db.Name, remedy{})}
+	}
 	kinds := []string{v1.ConditionReady}
-	if !slices.Contains([]v1.Phase{v1.PhaseCreating, v1.PhaseStopped, v1.PhaseDeleting}, db.Status.Phase) {
+	if !slices.Contains([]v1.Phase{v1.PhaseCreating, v1.PhaseStopped}, db.Status.Phase) {
 		kinds = []string{v1.ConditionAvailable, v1.ConditionReady, v1.ConditionArchiving, v1.ConditionBackedUp}
 		if meant.Instances > 1 && holds(db, v1.ConditionAvailable) && !paused(db) {
 			kinds = append(kinds, v1.ConditionFailoverSafe)
@@ -93,13 +96,15 @@ func (a *app) advise(db *v1.Database) (all []finding) {
 	}
 	for _, kind := range kinds {
 		c := condition(db.Status.Conditions, kind)
-		if c.Status != metav1.ConditionFalse || slices.ContainsFunc(all, func(f finding) bool { return strings.HasSuffix(f.Text, c.Message) }) {
+		// The first backup follows by itself.
+		young := slices.Contains([]string{"Starting", "NoBackup"}, c.Reason) && time.Since(c.LastTransitionTime.Time) < time.Hour
+		if c.Status != metav1.ConditionFalse || young || slices.ContainsFunc(all, func(f finding) bool { return strings.HasSuffix(f.Text, c.Message) }) {
 			continue
 		}
 		level, r := problem, cmp.Or(known[c.Reason], known[kind])
 		if kind == v1.ConditionReady && holds(db, v1.ConditionStalled) {
 			r = cmp.Or(known[c.Reason], known[v1.ConditionStalled])
-		} else if c.Reason == v1.ReasonAsync || slices.Contains([]string{"Starting", "NoBackup"}, c.Reason) && time.Since(c.LastTransitionTime.Time) < time.Hour {
+		} else if c.Reason == v1.ReasonAsync {
 			level, r = note, remedy{}
 		}
 		all = append(all, a.found(level, fmt.Sprintf("%s is not %s: %s", db.Name, kind, c.Message), db.Name, r))

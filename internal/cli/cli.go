@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -72,7 +71,8 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	a.flags.AddFlags(root.PersistentFlags())
 	shortenHelp(root)
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completing(a.namespaces))
-	root.SetFlagErrorFunc(misuse)
+	root.SetFlagErrorFunc(misusedFlag)
+	root.AddCommand(signposts()...)
 	root.SetArgs(args)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
@@ -95,10 +95,6 @@ func shortenHelp(root *cobra.Command) {
 	})
 }
 
-func misuse(command *cobra.Command, err error) error {
-	return fmt.Errorf("%w\nSee '%s --help' for usage", err, command.CommandPath())
-}
-
 // command makes one whose arguments are the capitals in use. Those in brackets may be left out, and are then empty.
 func (a *app) command(use, short, example string, run func(ctx context.Context, args []string) error) *cobra.Command {
 	named, rest, _ := strings.Cut(use, " [--")
@@ -112,7 +108,7 @@ func (a *app) command(use, short, example string, run func(ctx context.Context, 
 				args, passed = args[:dash:dash], args[dash:]
 			}
 			if len(args) > len(wanted) {
-				return misuse(command, fmt.Errorf("%q is an argument too many; write: %s", args[len(wanted)], use))
+				return misuse(command, fmt.Errorf("%q is an argument too many; write: %s%s", args[len(wanted)], use, slip(args[len(wanted):])))
 			}
 			if empty := blank(command, args); empty != "" {
 				return misuse(command, fmt.Errorf("%s is empty; give it a value, or leave it out", empty))
@@ -132,20 +128,6 @@ func (a *app) command(use, short, example string, run func(ctx context.Context, 
 			return run(command.Context(), append(args, passed...))
 		},
 	}
-}
-
-// blank names what was given with no value. A script's unset variable must not turn one password into all of them, or
-// a copy into a restore in place.
-func blank(command *cobra.Command, args []string) (name string) {
-	if slices.ContainsFunc(args, func(arg string) bool { return input.Trim(arg) == "" }) {
-		return "an argument"
-	}
-	command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && input.Trim(flag.Value.String()) == "" {
-			name = "--" + flag.Name
-		}
-	})
-	return name
 }
 
 // withoutKind takes db/shop, and what kubectl get -o name prints, for shop.

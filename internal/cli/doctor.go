@@ -96,7 +96,10 @@ func (e *examination) run(ctx context.Context, name string) error {
 }
 
 func (e *examination) examine(ctx context.Context, db *v1.Database) {
-	if holds(db, v1.ConditionReady) {
+	if db.DeletionTimestamp != nil {
+		e.findings = append(e.findings, e.advise(db)...)
+		return
+	} else if holds(db, v1.ConditionReady) {
 		e.add(fine, remedy{}, "%s is %s", db.Name, strings.ToLower(string(db.Status.Phase)))
 	}
 	e.findings = append(e.findings, e.advise(db)...)

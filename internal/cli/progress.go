@@ -108,7 +108,7 @@ func (a *app) watch(ctx context.Context, object string, look func(context.Contex
 		next += "\n  To stop it:      " + a.again("ballast cancel", object)
 	}
 	if ctx.Err() == nil {
-		return fmt.Errorf("timed out after %s, but the work on %s goes on.%s", a.timeout, object, next)
+		return fmt.Errorf("timed out after %s, but the work on %s goes on.%s\n  If it is stuck:  %s", a.timeout, object, next, a.again("ballast doctor"))
 	}
 	fmt.Fprintf(a.errOut, "Stopped watching. The work on %s is still running.%s\n", object, next)
 	return exitCode(interrupted)

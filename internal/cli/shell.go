@@ -56,7 +56,7 @@ func (a *app) runClient(ctx context.Context, name string, wanted login, to route
 		return err
 	}
 	if columns(a.raw.In) > 0 && len(args) == 0 {
-		fmt.Fprintf(a.errOut, "You are %s, with access %s until %s.\n", made.Username, made.Access, made.ExpirationTime.Local().Format("15:04"))
+		fmt.Fprintf(a.errOut, "You are %s, with access %s until %s.\n", made.Username, made.Access, made.ExpirationTime.Local().Format("Mon 15:04"))
 		if wanted.access == "" {
 			fmt.Fprintln(a.errOut, "To write, add --access ReadWrite, or --access Owner to change the schema too.")
 		}

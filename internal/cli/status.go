@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) status() *cobra.Command {
-	return a.printing(a.command("status [DATABASE]", "Show a Database on one screen, or list them all", "status\nstatus shop", func(ctx context.Context, args []string) error {
+	return a.printing(a.command("status [DATABASE]", "Show a Database on one screen, or list the namespace's", "status\nstatus shop", func(ctx context.Context, args []string) error {
 		if args[0] == "" {
 			return a.listDatabases(ctx)
 		}
@@ -97,14 +97,16 @@ func backupRows(status v1.DatabaseStatus, meant spec.Spec) [][]string {
 	}
 	summary := cmp.Or(status.Backup, &v1.BackupSummary{})
 	text := "none yet, to BackupStore " + meant.Backup.Store
-	if summary.LastBackup != nil {
+	if summary.LastBackup == nil && len(summary.Restorable) > 0 {
+		text = "the first since the last restore or upgrade is on its way to BackupStore " + meant.Backup.Store
+	} else if summary.LastBackup != nil {
 		text = fmt.Sprintf("last %s, last verified %s, to BackupStore %s", relative(summary.LastBackup), relative(summary.LastVerified), meant.Backup.Store)
 	}
 	if summary.NextBackup != nil {
 		text += "; next " + relative(summary.NextBackup)
 	}
 	rows, label := [][]string{{"Backups:", text}}, "Restorable:"
-	for _, r := range summary.Restorable[max(0, len(summary.Restorable)-3):] {
+	for _, r := range summary.Restorable {
 		to := stamp(r.To.Time)
 		if r.ArchiveID == status.ArchiveID && meta.IsStatusConditionTrue(status.Conditions, v1.ConditionArchiving) {
 			to = "now"

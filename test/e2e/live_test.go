@@ -150,6 +150,14 @@ func TestTunnelsAndSessions(test *testing.T) {
 		t.Contains(t.Refused("", "get", "--raw", t.Subresource("connect")), "is a WebSocket")
 		t.Contains(t.Refused("", "get", "--raw", t.Subresource("connect")+"?replica=true"), "no parameter")
 	})
+	t.Step("none loses a byte that the client sends at once", func(t *h.T) {
+		config := t.GuestLogin(made, address)
+		for range 200 {
+			conn, err := pgx.ConnectConfig(t.Context(), config)
+			t.OK(err)
+			t.OK(conn.Close(t.Context()))
+		}
+	})
 	t.Step("it carries much, to a client that stops reading for a while", func(t *h.T) {
 		output, err := h.Command("", "sh", "-c", `kubectl ballast shell shop -n $0 -- -c "COPY (SELECT repeat('x', 999) FROM generate_series(1, 100000)) TO STDOUT" | (head -c 1 >/dev/null; sleep 6; wc -c)`, t.Namespace)
 		t.OK(err)

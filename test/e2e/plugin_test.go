@@ -22,6 +22,7 @@ func TestThePluginOperates(test *testing.T) {
 	created := t.Say("create", "shop", "--engine", "PostgreSQL")
 	t.Contains(created, "Database shop is ready", "Secret shop-app")
 	t.Equal("it has a terminal's codes", strings.ContainsAny(created, "\r\x1b"), false)
+	t.Equal("a second time", t.Fail("create", "shop"), `Error from server (AlreadyExists): databases.ballast.db "shop" already exists`)
 	t.Seed()
 
 	t.Step("status has it all on one screen", func(t *h.T) {

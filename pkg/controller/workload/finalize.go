@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ func (p *pass) stop(ctx context.Context) error {
 		if _, ours := p.db.Ordinal(pod.Name); !ours {
 			continue
 		}
-		waiting = control.Hindrance{Reason: "Deleting", Message: fmt.Sprintf("waiting for pod %s on node %s to stop", pod.Name, pod.Spec.NodeName)}
+		waiting = control.Hindrance{Reason: "Deleting", Message: fmt.Sprintf("waiting for pod %s on node %s to stop", pod.Name, cmp.Or(pod.Spec.NodeName, "(none)"))}
 		// The garbage collector would miss a pod that has lost its owner.
 		if pod.DeletionTimestamp == nil && metav1.GetControllerOf(&pod) == nil {
 			if err := deleteExactly(ctx, pods, &pod); err != nil {

@@ -51,6 +51,12 @@ func (a *admitter) beginCreate(ctx context.Context, object runtime.Object, _ *me
 	if err != nil {
 		return nil, apierrors.NewServiceUnavailable("cannot check the Database against the cluster: " + err.Error())
 	}
+	// The store would say so too, but only after the warnings about a namesake that has gone.
+	if around.earlier != nil {
+		if _, err := a.history.databases.Get(ctx, db.Name, &metav1.GetOptions{}); err == nil {
+			return nil, apierrors.NewAlreadyExists(v1.Resource("databases"), db.Name)
+		}
+	}
 	typed := meaning(db)
 	around.complete(db)
 	meant := meaning(db)
