@@ -13,6 +13,15 @@ description: While Ballast's API server is down, discovery fails and no namespac
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
+metadata: {name: ballast-apiserver, namespace: "ballast-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: ballast-apiserver}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
 metadata: {name: ballast-controller, namespace: "ballast-system"}
 spec:
   maxUnavailable: 1
@@ -27,6 +36,23 @@ metadata: {name: ballast-apiserver, namespace: "ballast-system"}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: ballast-controller, namespace: "ballast-system"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: ballast-audit, namespace: "ballast-system"}
+data:
+  policy.yaml: |
+    apiVersion: audit.k8s.io/v1
+    kind: Policy
+    omitStages: [RequestReceived]
+    omitManagedFields: true
+    rules:
+    # The controller logs its own acts.
+    - {level: None, users: ["system:serviceaccount:ballast-system:ballast-controller"]}
+    - {level: None, verbs: [get, list, watch], resources: [{group: ballast.db, resources: [databases, databases/status, databases/scale, backupstores, backups, operations, engines]}]}
+    # No answer is logged, since one has a password, and no spec, since a setting may.
+    - {level: Metadata, resources: [{group: ballast.db, resources: [databases, backupstores]}]}
+    - {level: Request, resources: [{group: ballast.db}]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -53,6 +79,8 @@ rules:
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+# Rebuilding a lost etcd from the records.
+- {apiGroups: [""], resources: [configmaps], verbs: [list]}
 # Finding an agent for a live subresource, and recording who has used one.
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -147,7 +175,11 @@ rules:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 # Agents trust the second.
 - {apiGroups: [""], resources: [secrets], resourceNames: [ballast-apiserver-ca, ballast-controller-ca], verbs: [get]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [watch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-store-marker, ballast-etcd], verbs: [update]}
+# How many members the embedded etcd is to have.
+- {apiGroups: [apps], resources: [statefulsets], resourceNames: [ballast-apiserver], verbs: [get]}
 # Only dry runs, by which the host checks spec.pod.
 - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
 ---
@@ -186,6 +218,18 @@ spec:
   selector: {app.kubernetes.io/name: ballast-apiserver}
   ports:
   - {name: https, port: 443, targetPort: https}
+---
+# It names the members of the embedded etcd, none of which is ready before most have found each other.
+apiVersion: v1
+kind: Service
+metadata: {name: ballast-etcd, namespace: "ballast-system"}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: ballast-apiserver}
+  ports:
+  - {name: peer, port: 9754}
+  - {name: client, port: 9755}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -240,8 +284,8 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: ballast-apiserver, namespace: "ballast-system"}
 spec:
-  replicas: 1
-  serviceName: ballast-apiserver
+  replicas: 3
+  serviceName: ballast-etcd
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: ballast-apiserver}
@@ -267,18 +311,37 @@ spec:
             preference:
               matchExpressions:
               - {key: ballast.db/system, operator: Exists}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: ballast-apiserver}
+              matchLabelKeys: [pod-template-hash]
       containers:
       - name: apiserver
         image: ghcr.io/ballast-db/ballast-apiserver:v0.1.0
         args:
         - --namespace=ballast-system
+        - --pod=$(POD)
         - --secure-port=10250
+        - --audit-policy-file=/audit/policy.yaml
+        - --audit-log-path=-
+        env:
+        - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         ports:
         - {name: https, containerPort: 10250}
         readinessProbe:
           httpGet: {scheme: HTTPS, port: https, path: /readyz}
           periodSeconds: 2
           timeoutSeconds: 5
+        # Nothing answers until etcd has been checked, and perhaps rebuilt.
+        startupProbe:
+          httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 600
         livenessProbe:
           # Restarting would not bring an outside etcd back.
           httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
@@ -291,9 +354,11 @@ spec:
           capabilities: {drop: [ALL]}
         volumeMounts:
         - {name: run, mountPath: /run/ballast}
+        - {name: audit, mountPath: /audit}
         - {name: data, mountPath: /var/lib/ballast}
       volumes:
       - {name: run, emptyDir: {medium: Memory}}
+      - {name: audit, configMap: {name: ballast-audit}}
   volumeClaimTemplates:
   - apiVersion: v1
     kind: PersistentVolumeClaim
@@ -313,3 +378,48 @@ spec:
   groupPriorityMinimum: 1000
   versionPriority: 15
   service: {name: ballast-apiserver, namespace: "ballast-system"}
+---
+# Whoever could write a record could force a primary, or have a Database made that names what they may not use.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: ballast-records}
+spec:
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+  - name: record
+    expression: >-
+      [object, oldObject].exists(o, o != null && has(o.metadata.name) && (
+        o.metadata.name.endsWith('-record') && ('ballast.db/database' in o.metadata.?labels.orValue({}) || 'ballast.db/database' in o.metadata.?annotations.orValue({})) ||
+        o.metadata.name.endsWith('-store') && 'ballast.db/store' in o.metadata.?labels.orValue({})))
+  - name: another-than-the-controller
+    expression: request.userInfo.username != 'system:serviceaccount:ballast-system:ballast-controller'
+  variables:
+  - name: changed
+    expression: >-
+      [object, oldObject].all(o, o != null) ? [[object, oldObject], [oldObject, object]].map(pair, pair[0].metadata.?annotations.orValue({}).filter(key,
+        pair[1].metadata.?annotations.orValue({})[?key].orValue('') != pair[0].metadata.annotations[key])) : []
+  - name: mayPromote
+    expression: >-
+      authorizer.group('ballast.db').resource('databases').subresource('promote').namespace(request.namespace)
+        .name(oldObject.metadata.name.substring(0, oldObject.metadata.name.lastIndexOf('-'))).check('create').allowed()
+  validations:
+  - message: >-
+      this is Ballast's record, which takes the verb edit on records.ballast.db; without it, you may set its annotation ballast.db/paused
+      and, if you may promote, ballast.db/promote
+    reason: Forbidden
+    expression: >-
+      request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp) ||
+      request.operation == 'UPDATE' && object.?data == oldObject.?data && object.?binaryData == oldObject.?binaryData && object.?immutable == oldObject.?immutable &&
+        object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        variables.changed.all(keys, keys.all(key, key == 'ballast.db/paused' || key == 'ballast.db/promote' && variables.mayPromote)) ||
+      authorizer.group('ballast.db').resource('records').namespace(request.namespace).check('edit').allowed()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: ballast-records}
+spec:
+  policyName: ballast-records
+  validationActions: [Deny]

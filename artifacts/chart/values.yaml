@@ -17,8 +17,8 @@ clusterDomain: cluster.local
 awaitAPI: true
 
 apiserver:
-  # More than one needs etcd.servers.
-  replicas: 1
+  # With the embedded etcd, an odd number. A change then starts an empty etcd, which is filled from the records.
+  replicas: 3
   # Managed clusters let their control plane reach this port, since kubelets use it.
   port: 10250
   # For a control plane that cannot reach pods' addresses. It needs another port than the kubelet's.

@@ -117,6 +117,23 @@ func (a *Agent) accept(assignment protocol.Assignment) (int64, error) {
 	return next.record.Revision, nil
 }
 
+// copyRecord returns the record on the volume. If disowned is set, no record with that Home will be taken again.
+func (a *Agent) copyRecord(disowned string) (protocol.Copy, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	o := a.current.Load()
+	if o == nil || a.volume == nil {
+		return protocol.Copy{}, errors.New("it has no record")
+	}
+	if disowned != "" {
+		if err := a.volume.change(func(s *volumeState) { s.Disowned = disowned }); err != nil {
+			return protocol.Copy{}, err
+		}
+		a.publish(func(r *protocol.Report) { r.Disowned = disowned })
+	}
+	return protocol.Copy{Record: o.Record, Signature: o.Signature, Volume: a.volume.state.Volume}, nil
+}
+
 // plan is the part of some orders whose change makes the work in hand pointless.
 func (o *orders) plan() [5]any {
 	state := o.record.Topology
@@ -145,6 +162,8 @@ func (a *Agent) objection(last, next *orders) string {
 		return "the volume cannot be used"
 	case next.Member.Pod != a.pod || next.Member.Volume != a.volume.state.Volume:
 		return "the record was sent to another member"
+	case next.record.Home != "" && next.record.Home == a.volume.state.Disowned:
+		return "that record has been given up for lost"
 	case last == nil && next.Settings == nil:
 		return "the first assignment must carry settings"
 	case last == nil:

@@ -124,3 +124,25 @@ func TestAnAgentResumesItsRecordAndNeverGoesBack(t *testing.T) {
 	require.NoError(t, err)
 	a.until(func(r protocol.Report) bool { return r.Enforced == 6 })
 }
+
+func TestAnAgentTakesNoMoreFromARecordThatItHasDisowned(t *testing.T) {
+	root := t.TempDir()
+	a := start(t, root)
+	from := func(home string, revision int64) protocol.Assignment {
+		assignment := a.first("one", revision)
+		assignment.Record = append([]byte(`{"home": "`+home+`",`), assignment.Record[1:]...)
+		return assignment
+	}
+	_, err := a.accept(from("lost", 5))
+	require.NoError(t, err)
+	copied, err := a.copyRecord("lost")
+	require.NoError(t, err)
+	require.JSONEq(t, string(from("lost", 5).Record), string(copied.Record))
+	a.stop()
+
+	a = start(t, root)
+	_, err = a.accept(from("lost", 6))
+	require.ErrorContains(t, err, "given up for lost")
+	_, err = a.accept(from("new", 6))
+	require.NoError(t, err)
+}

@@ -180,7 +180,7 @@ func (l *loop) inspect(ctx context.Context) error {
 			if l.volume.state.Data == topology.Empty {
 				r.EngineFault = ""
 			}
-			r.Volume, r.Data = l.volume.state.Volume, l.volume.state.Data
+			r.Volume, r.Data, r.Disowned = l.volume.state.Volume, l.volume.state.Data, l.volume.state.Disowned
 			l.describeOrders(r)
 		}
 	})

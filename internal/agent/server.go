@@ -35,6 +35,10 @@ func (a *Agent) ControlHandler() http.Handler {
 	}
 	handle(protocol.ControllerName, "PUT "+protocol.ApplyPath, a.apply)
 	handle(protocol.ControllerName, "GET "+protocol.ReportsPath, a.streamReports)
+	handle(protocol.ControllerName, "POST "+protocol.RecordPath, func(w http.ResponseWriter, r *http.Request) {
+		stored, err := a.copyRecord(r.FormValue("disown"))
+		answer(w, stored, err)
+	})
 	handle(protocol.APIServerName, "POST "+protocol.GuestsPath, a.invite)
 	handle(protocol.APIServerName, "GET "+protocol.SessionsPath, a.listSessions)
 	handle(protocol.APIServerName, "GET "+protocol.TunnelPath, a.tunnel)

@@ -42,6 +42,8 @@ type volumeState struct {
 	// Archive is as in topology.State, for what dataDir holds. Exchanging is what it is about to hold.
 	Archive    string  `json:"archive,omitempty"`
 	Exchanging *string `json:"exchanging,omitempty"`
+	// Disowned is the Home of a record that has been lost, and whose deliveries may still be on their way.
+	Disowned string `json:"disowned,omitempty"`
 	// Rewinding is set while the data is neither the old nor the new.
 	Rewinding  bool                 `json:"rewinding,omitempty"`
 	Assignment *protocol.Assignment `json:"assignment,omitempty"`

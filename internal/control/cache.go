@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/ballast-db/ballast/internal/names"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
 // Object is a Kubernetes object.
@@ -32,7 +34,13 @@ const byDatabase = "database"
 func newCache[T Object](informer cache.SharedIndexInformer, owner func(metav1.Object) names.Database) *Cache[T] {
 	// These fail only on an informer that has started.
 	_ = informer.SetTransform(func(object any) (any, error) {
-		object.(T).SetManagedFields(nil)
+		// The records keep who has written which field of these, and that is all that managed fields are needed for.
+		switch object.(type) {
+		case *v1.Database, *v1.BackupStore:
+			object.(T).SetManagedFields(slices.DeleteFunc(object.(T).GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" }))
+		default:
+			object.(T).SetManagedFields(nil)
+		}
 		return object, nil
 	})
 	_ = informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc, byDatabase: func(object any) ([]string, error) {

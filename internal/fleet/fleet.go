@@ -71,6 +71,11 @@ func (f *Fleet) Connect(db names.Database, targets map[string]Target) {
 	}
 }
 
+// Client returns one for a call outside the links.
+func (f *Fleet) Client(db names.Database, target Target) Client {
+	return NewClient(db, target, f.identity, 0)
+}
+
 // Views returns what is known of a database's agents, by pod name.
 func (f *Fleet) Views(db names.Database) map[string]View {
 	f.mu.Lock()

@@ -91,8 +91,13 @@ func Fetch(ctx context.Context, client corev1client.ConfigMapsGetter, db names.D
 // Create stores a database's first record.
 func Create(ctx context.Context, client corev1client.ConfigMapsGetter, db names.Database, first record.Record) (*Stored, error) {
 	first.Format, first.Revision = record.Format, 1
+	return Put(ctx, client, db, first)
+}
+
+// Put stores a record as it is, in a new ConfigMap.
+func Put(ctx context.Context, client corev1client.ConfigMapsGetter, db names.Database, rec record.Record) (*Stored, error) {
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: db.Record()}}
-	if err := fill(configMap, db, &first); err != nil {
+	if err := fill(configMap, db, &rec); err != nil {
 		return nil, err
 	}
 	configMap, err := client.ConfigMaps(db.Namespace).Create(ctx, configMap, metav1.CreateOptions{})

@@ -18,6 +18,9 @@ const (
 	// ReportsPath streams one Report per line: at once, then on every change. A blank line is a heartbeat.
 	ReportsPath = "/v1/reports"
 
+	// RecordPath answers a POST with a Copy. The agent first refuses for good any record whose Home is the parameter disown.
+	RecordPath = "/v1/record"
+
 	// ApplyWait is how long an agent holds back its answer.
 	ApplyWait = 2 * time.Second
 	// Heartbeat is the longest that a stream of reports stays silent.
@@ -36,6 +39,8 @@ const (
 type Assignment struct {
 	// Record stays encoded, so that an agent's copy keeps fields that are newer than the agent.
 	Record json.RawMessage `json:"record"`
+	// Signature is the controller's on Record, by a key that no agent has, so that none can forge its Copy.
+	Signature string `json:"signature,omitempty"`
 	// Member is whom the controller takes the agent for.
 	Member topology.Member `json:"member"`
 	// Settings is missing while the controller has no keys for this record. The agent then keeps those it has.
@@ -64,6 +69,13 @@ type Assignment struct {
 	Source archive.Access `json:"source,omitzero"`
 }
 
+// Copy is the record on a member's volume.
+type Copy struct {
+	Record    json.RawMessage `json:"record"`
+	Signature string          `json:"signature"`
+	Volume    string          `json:"volume"`
+}
+
 // Report is what an agent knows of its member.
 type Report struct {
 	Pod    string        `json:"pod"`
@@ -78,6 +90,8 @@ type Report struct {
 	Stored   int64         `json:"stored"`
 	Enforced int64         `json:"enforced"`
 	Duty     topology.Duty `json:"duty"`
+	// Disowned is the Home whose records it refuses.
+	Disowned string `json:"disowned,omitempty"`
 	// Epoch is that of the record at Enforced, and Position where the log of a fenced member ends.
 	Epoch    int64             `json:"epoch,omitempty"`
 	Position topology.Position `json:"position,omitempty"`

@@ -28,6 +28,8 @@ type Record struct {
 	Home string `json:"home,omitempty"`
 	// Owner is the Database that Spec came from.
 	Owner Owner `json:"owner"`
+	// Metadata is that Database's labels, annotations and the like, for making it again if Ballast's etcd is lost.
+	Metadata json.RawMessage `json:"metadata,omitempty"`
 	// Retained is set once the Database has been deleted and its volumes kept.
 	Retained bool `json:"retained,omitempty"`
 	// Spec is a ballast.db/v1 DatabaseSpec. It stays encoded so that the agent need not link Kubernetes' types.
@@ -88,6 +90,9 @@ type Owner struct {
 	Generation int64  `json:"generation"`
 }
 
+// ErrNewer marks a record that is not damaged, but that this build could misread.
+var ErrNewer = errors.New("from a newer Ballast")
+
 // Decode reads a record, and refuses one that it could misread.
 func Decode(data []byte) (*Record, error) {
 	var r Record
@@ -95,7 +100,7 @@ func Decode(data []byte) (*Record, error) {
 		return nil, fmt.Errorf("the record is damaged: %w", err)
 	}
 	if r.Format > Format {
-		return nil, fmt.Errorf("the record has format %d, from a newer Ballast; this one reads format %d", r.Format, Format)
+		return nil, fmt.Errorf("the record has format %d, %w; this one reads format %d", r.Format, ErrNewer, Format)
 	}
 	if r.Format < 1 || r.ID == "" || r.Revision < 1 {
 		return nil, errors.New("the record is damaged: its format, id or revision is missing")

@@ -85,7 +85,7 @@ func orphans(options *metav1.DeleteOptions) bool {
 func Creating(object metav1.Object, unmet ...string) (conditions []metav1.Condition) {
 	for _, kind := range append(unmet, v1.ConditionReconciling) {
 		conditions = append(conditions, metav1.Condition{
-			Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: 1, LastTransitionTime: object.GetCreationTimestamp(),
+			Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: object.GetGeneration(), LastTransitionTime: metav1.Now().Rfc3339Copy(),
 			Reason: "Creating", Message: "waiting for ballast-controller",
 		})
 	}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
-	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/pki"
 )
 
@@ -28,6 +27,7 @@ const (
 type certifier struct {
 	host      kubernetes.Interface
 	namespace string
+	lifetime  time.Duration
 	// file holds both the certificate and the key, so that the library never reloads half of a pair.
 	file string
 
@@ -36,10 +36,7 @@ type certifier struct {
 }
 
 // start returns once there is a certificate to serve.
-func (c *certifier) start(ctx context.Context) (err error) {
-	if c.authority, err = kube.Authority(ctx, c.host.CoreV1().Secrets(c.namespace), authoritySecret); err != nil {
-		return err
-	}
+func (c *certifier) start(ctx context.Context) error {
 	if err := c.renew(); err != nil {
 		return err
 	}
@@ -56,7 +53,7 @@ func (c *certifier) start(ctx context.Context) (err error) {
 
 func (c *certifier) renew() error {
 	host := serviceName + "." + c.namespace + ".svc"
-	next, err := c.authority.Renew(c.current, pki.Subject{Name: serviceName, Hosts: []string{host}}, time.Now())
+	next, err := c.authority.Renew(c.current, pki.Subject{Name: serviceName, Hosts: []string{host}, Lifetime: c.lifetime}, time.Now())
 	if err != nil || bytes.Equal(next.Certificate, c.current.Certificate) {
 		return err
 	}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
+	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/tracing"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
@@ -20,8 +22,9 @@ const storagePrefix = "/ballast"
 
 type options struct {
 	*genericoptions.RecommendedOptions
-	scheme                                *runtime.Scheme
-	namespace, dataDir, runDir, collector string
+	scheme                                     *runtime.Scheme
+	namespace, pod, dataDir, runDir, collector string
+	lifetime                                   time.Duration
 }
 
 // NewCommand returns the ballast-apiserver command.
@@ -36,8 +39,10 @@ func NewCommand() *cobra.Command {
 	flags := command.Flags()
 	o.AddFlags(flags)
 	flags.StringVar(&o.namespace, "namespace", "ballast-system", "The namespace that Ballast is installed in.")
+	flags.StringVar(&o.pod, "pod", "ballast-apiserver-0", "The name of its pod. The embedded etcd has a member in each pod of that StatefulSet.")
 	flags.StringVar(&o.dataDir, "data-dir", "/var/lib/ballast", "Where the embedded etcd keeps its data. Unused with --etcd-servers.")
 	flags.StringVar(&o.runDir, "run-dir", "/run/ballast", "A private directory for the serving certificate and etcd's socket.")
+	flags.DurationVar(&o.lifetime, "certificate-lifetime", pki.Year, "How long its serving certificate lasts. That is renewed when a third is left.")
 	flags.StringVar(&o.collector, "tracing-endpoint", "", tracing.Usage)
 	return command
 }

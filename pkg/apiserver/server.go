@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,9 +27,12 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 
 	"github.com/ballast-db/ballast/internal/catalog"
+	"github.com/ballast-db/ballast/internal/etcd"
 	"github.com/ballast-db/ballast/internal/kube"
+	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/serving"
 	"github.com/ballast-db/ballast/internal/tracing"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
@@ -37,31 +41,51 @@ import (
 	"github.com/ballast-db/ballast/pkg/registry/engine"
 )
 
-func (o *options) run(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
-		etcd, address, err := startEtcd(ctx, o.dataDir, o.runDir)
-		if err != nil {
-			return err
-		}
-		defer etcd.Close()
-		go func() { <-etcd.Server.StopNotify(); cancel(errEtcdStopped) }()
-		transport.ServerList = []string{address}
-	} else if err := o.checkOutsideEtcd(); err != nil {
-		return err
+func (o *options) run(stopping context.Context) error {
+	ctx, fail := context.WithCancelCause(stopping)
+	defer fail(nil)
+	err := o.serve(ctx, fail)
+	if stopping.Err() == nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
-	if err := errors.Join(o.Validate()...); err != nil {
-		return err
-	}
+	return err
+}
+
+func (o *options) serve(ctx context.Context, fail context.CancelCauseFunc) error {
 	host, err := o.hostClient()
 	if err != nil {
 		return err
 	}
-	config, err := o.config(ctx, host)
+	authority, err := kube.Authority(ctx, host.CoreV1().Secrets(o.namespace), authoritySecret)
 	if err != nil {
 		return err
 	}
+	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
+		member := &etcd.Member{Host: host, Namespace: o.namespace, Name: o.pod, DataDir: o.dataDir, RunDir: o.runDir, Authority: authority}
+		defer member.Close()
+		transport.ServerList, err = []string{member.Address()}, member.Start(ctx, fail)
+	} else {
+		err = o.checkOutsideEtcd()
+	}
+	if err := cmp.Or(err, errors.Join(o.Validate()...)); err != nil {
+		return err
+	}
+	config, err := o.config(ctx, host, authority)
+	if err != nil {
+		return err
+	}
+	marker, err := o.recover(ctx, host, config.RESTOptionsGetter)
+	if err != nil {
+		return err
+	}
+	defer marker.Etcd.Close()
+	go func() {
+		if err := marker.Keep(ctx); err != nil {
+			// Even a graceful stop would go on serving it for a while.
+			klog.ErrorS(err, "Stopping")
+			klog.FlushAndExit(time.Second, 1)
+		}
+	}()
 	generic, err := config.Complete().New("ballast-apiserver", server.NewEmptyDelegate())
 	if err != nil {
 		return err
@@ -82,14 +106,8 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = generic.PrepareRun().RunWithContext(ctx)
-	if errors.Is(context.Cause(ctx), errEtcdStopped) {
-		return errEtcdStopped
-	}
-	return err
+	return generic.PrepareRun().RunWithContext(ctx)
 }
-
-var errEtcdStopped = errors.New("the embedded etcd stopped")
 
 func (o *options) hostClient() (kubernetes.Interface, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", o.CoreAPI.CoreAPIKubeconfigPath)
@@ -101,9 +119,9 @@ func (o *options) hostClient() (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-func (o *options) config(ctx context.Context, host kubernetes.Interface) (*server.RecommendedConfig, error) {
+func (o *options) config(ctx context.Context, host kubernetes.Interface, authority *pki.Authority) (*server.RecommendedConfig, error) {
 	if o.SecureServing.ServerCert.CertKey.CertFile == "" {
-		certificates := &certifier{host: host, namespace: o.namespace, file: filepath.Join(o.runDir, "serving.pem")}
+		certificates := &certifier{host: host, authority: authority, lifetime: o.lifetime, namespace: o.namespace, file: filepath.Join(o.runDir, "serving.pem")}
 		if err := certificates.start(ctx); err != nil {
 			return nil, err
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/ballast-db/ballast/internal/tracing"
 	"github.com/ballast-db/ballast/pkg/controller/backup"
 	"github.com/ballast-db/ballast/pkg/controller/operation"
+	"github.com/ballast-db/ballast/pkg/controller/salvage"
 	"github.com/ballast-db/ballast/pkg/controller/status"
 	"github.com/ballast-db/ballast/pkg/controller/store"
 	"github.com/ballast-db/ballast/pkg/controller/topology"
@@ -150,7 +151,7 @@ func lead(ctx context.Context, config control.Config, meters control.Meters, exp
 	defer exported.world.CompareAndSwap(world, nil)
 	var loops sync.WaitGroup
 	for _, loop := range []control.Loop{
-		topology.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
+		topology.New(world), salvage.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
 		store.New(world), backup.New(world), backup.NewInventory(world),
 	} {
 		loops.Go(func() { loop.Run(ctx, meters) })

@@ -4,14 +4,17 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/ballast-db/ballast/internal/pki"
 	h "github.com/ballast-db/ballast/test/harness"
 )
 
@@ -29,7 +32,7 @@ func TestTheChart(test *testing.T) {
 	system, t := h.New(test), h.New(test)
 	spans := collectSpans(t)
 	values := fmt.Sprintf(`{catalog: {postgres: [{version: "17.10", image: "lab.test/postgres:17.10"}]}, tracing: {endpoint: "http://%s"},
-		networkPolicy: {enabled: true}, monitoring: {dashboard: {enabled: true}}, image: {pullSecrets: [mine]}}`, spans.address)
+		networkPolicy: {enabled: true}, monitoring: {dashboard: {enabled: true}}, image: {pullSecrets: [mine]}, apiserver: {extraArgs: [--certificate-lifetime=45s]}}`, spans.address)
 	helm := func(t *h.T, namespace string, args ...string) {
 		t.Helper()
 		_, err := h.Command(values, "helm", append(args, "-n", namespace, "--wait", "--timeout", h.Patience.String())...)
@@ -51,10 +54,22 @@ func TestTheChart(test *testing.T) {
 		t.Contains(t.Say("doctor"), "the controller leads", "shop is ready")
 		t.Contains(system.Field("configmap/ballast-dashboard", `{.data.ballast\.json}`), `"uid": "ballast"`)
 	})
+	t.Step("the API server's certificate is renewed with no failed request", func(t *h.T) {
+		expiry := func() time.Time {
+			config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "ballast-apiserver." + system.Namespace + ".svc", RootCAs: pki.Pool(system.Secret("ballast-apiserver-ca")["tls.crt"])}
+			conn, err := tls.Dial("tcp", system.Pod("ballast-apiserver-0").Status.PodIP+":10250", config)
+			t.OK(err)
+			defer conn.Close()
+			return conn.ConnectionState().PeerCertificates[0].NotAfter
+		}
+		first, done := expiry(), t.Pester()
+		t.Eventually("it shows another", func() error { return h.Same("later", expiry().After(first), true) })
+		done()
+	})
 	writer, containers := t.Write(""), t.Incarnations()
-	t.Step("an upgrade to the host's network restarts no database", func(t *h.T) {
+	t.Step("an upgrade to one API server, on the host's network, restarts no database", func(t *h.T) {
 		t.Kubectl("label", "namespace", system.Namespace, "pod-security.kubernetes.io/enforce-")
-		ballast(t, "upgrade", "--set", "apiserver.hostNetwork=true,apiserver.port=10260,controller.replicas=1")
+		ballast(t, "upgrade", "--set", "apiserver.hostNetwork=true,apiserver.port=10260,apiserver.replicas=1,controller.replicas=1")
 		t.Equal("address", system.Pod("ballast-apiserver-0").Status.PodIP, system.Pod("ballast-apiserver-0").Status.HostIP)
 		t.Equal("the answer", t.Say("shell", "shop", "--", "-tAc", "SELECT 42"), "42")
 		t.Equal("containers", t.Incarnations(), containers)
@@ -66,11 +81,12 @@ func TestTheChart(test *testing.T) {
 		t.Equal("left", t.Field("apiservices,clusterroles,clusterrolebindings,priorityclasses", "{.items[*].metadata.name}", "-l", "app.kubernetes.io/managed-by=Helm"), "")
 		writer.AwaitMore()
 	})
-	t.Step("two API servers on an outside etcd pick the database up", func(t *h.T) {
+	t.Step("two API servers on an outside etcd adopt the database, and the user's chart goes on", func(t *h.T) {
 		dir := startEtcd(t)
 		system.Kubectl("create", "secret", "generic", "etcd", "--from-file", dir+"/ca.crt", "--from-file", "tls.crt="+dir+"/client.crt", "--from-file", "tls.key="+dir+"/client.key")
 		ballast(t, "install", "--set", "apiserver.replicas=2,apiserver.etcd.secretName=etcd,apiserver.etcd.servers={https://etcd."+t.Namespace+".svc:12379}")
-		t.Contains(t.Apply(h.Postgres()), "picks up the volumes")
+		t.Equal("adopted", t.Field("databases,backupstores", "{.items[*].metadata.name}"), "shop nightly")
+		helm(t, t.Namespace, "upgrade", "shop", userChart(t, h.Store("volume: {size: 1Gi}"), h.Postgres(h.BackedUp, "failover: {after: 3s}")))
 		t.AwaitReady()
 		t.Finish(writer)
 		t.Equal("containers", t.Incarnations(), containers)
@@ -84,7 +100,7 @@ func TestTheChartsValues(test *testing.T) {
 		return h.Command("", "helm", append([]string{"template", h.Repo("artifacts/chart"), "--kube-version", "1.33.0", "--set", set}, flags...)...)
 	}
 	for set, want := range map[string]string{
-		"apiserver.replicas=3": "an etcd of its own", "apiserver.hostNetwork=true": "the kubelet's", "apiserver.etcd.servers={https://a}": "both servers and secretName",
+		"apiserver.replicas=2": "use 1, 3 or 5", "apiserver.hostNetwork=true": "the kubelet's", "apiserver.etcd.servers={https://a}": "both servers and secretName",
 		"apiserver.etcd.servers={http://a}": "does not match pattern", "controler.replicas=1": "'controler' not allowed", "image.registry=https://a": "/image/registry",
 		"catalog.postgres[0].version=17,catalog.postgres[0].image=a": "want string",
 	} {

@@ -78,26 +78,6 @@ func TestDatabasesOutliveBallast(test *testing.T) {
 	})
 }
 
-func TestAnOutsideEtcd(test *testing.T) {
-	t := h.New(test)
-	t.Create("instances: 1", "deletionPolicy: Delete")
-	t.Seed()
-	containers := t.Incarnations()
-
-	t.Step("the server runs on it and its being empty deletes nothing", func(t *h.T) {
-		useEtcd(t, startEtcd(t))
-		t.Equal("databases", t.Field("db", "{.items}", "--all-namespaces"), "[]")
-		t.Contains(t.Apply(h.Postgres("instances: 1")), "picks up the volumes")
-		t.AwaitReady()
-	})
-	t.Step("back on the embedded one, nothing has been restarted", func(t *h.T) {
-		t.Equal("policy", t.Database().Spec.DeletionPolicy, "Delete")
-		t.Eventually("the record is this Database's again", func() error { return h.Same("owner", t.Record().Owner.UID, t.Database().UID) })
-		t.AwaitSeed()
-		t.Equal("containers", t.Incarnations(), containers)
-	})
-}
-
 // The Service has no selector: it leads to the address of the cluster's hub, where the test itself runs.
 const outsideEtcd = `{apiVersion: v1, kind: Service, metadata: {name: etcd}, spec: {clusterIP: None}}
 ---
@@ -124,21 +104,6 @@ func startEtcd(t *h.T) string {
 	t.OK(etcd.Start())
 	t.Cleanup(func() { _ = etcd.Process.Kill(); _ = etcd.Wait() })
 	return dir
-}
-
-func useEtcd(t *h.T, certificates string) {
-	t.Kubectl("-n", h.System, "create", "secret", "generic", t.Namespace, "--from-file", certificates)
-	t.Kubectl("-n", h.System, "patch", h.APIServer, "-p", fmt.Sprintf(`{"spec": {"template": {"spec": {
-		"volumes": [{"name": "etcd", "secret": {"secretName": %[1]q}}],
-		"containers": [{"name": "apiserver", "volumeMounts": [{"name": "etcd", "mountPath": "/etcd"}], "args": [
-			"--etcd-servers=https://etcd.%[1]s.svc:12379", "--etcd-cafile=/etcd/ca.crt", "--etcd-certfile=/etcd/client.crt", "--etcd-keyfile=/etcd/client.key"]}]}}}}`,
-		t.Namespace))
-	t.Cleanup(func() {
-		t.Kubectl("-n", h.System, "rollout", "undo", h.APIServer)
-		t.AwaitRollout(h.APIServer)
-		t.Kubectl("-n", h.System, "delete", "secret", t.Namespace)
-	})
-	t.AwaitRollout(h.APIServer)
 }
 
 func TestTheCatalog(test *testing.T) {

@@ -73,7 +73,7 @@ func TestCredentials(test *testing.T) {
 		}
 		log := t.Say("logs", "shop")
 		t.Contains(log, made.Username+"@app ERROR:  permission denied for table seed")
-		all := log + t.Kubectl("get", "events,db", "-o", "json") + t.Kubectl("-n", h.System, "logs", h.APIServer)
+		all := log + t.Kubectl("get", "events,db", "-o", "json") + t.APILog()
 		t.Equal("the password is told", strings.Contains(all, made.Password) || strings.Contains(all, "SCRAM-SHA-256$"), false)
 	})
 	t.Step("more takes a verb of its own", func(t *h.T) {

@@ -123,7 +123,7 @@ func TestFourLines(test *testing.T) {
 	})
 	t.Step("no secret is in a log, an event, the status, the record or a command line", func(t *h.T) {
 		everything := t.Kubectl("logs", "shop-0") + t.Kubectl("get", "db,events,configmaps,pods", "-o", "yaml") +
-			t.Kubectl("-n", h.System, "logs", t.Leader()) + t.Kubectl("-n", h.System, "logs", "ballast-apiserver-0") +
+			t.Kubectl("-n", h.System, "logs", t.Leader()) + t.APILog() +
 			t.Shell("shop-0", "cat /proc/*/cmdline /proc/*/environ 2>/dev/null || true")
 		for _, secret := range []string{string(t.Secret("shop-app")["password"]), "SCRAM-SHA-256$", "PRIVATE KEY"} {
 			t.Equal("a secret shows", strings.Contains(everything, secret), false)

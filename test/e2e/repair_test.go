@@ -115,21 +115,3 @@ func TestDriftIsPutRight(test *testing.T) {
 		t.AwaitReady()
 	})
 }
-
-func TestALostRecordStopsNothingAndStartsNothing(test *testing.T) {
-	t := h.Parallel(test)
-	t.Create("instances: 1")
-	t.Seed()
-	id := t.Database().Status.ArchiveID
-	t.Kubectl("delete", "configmap", "shop-record")
-	t.AwaitCondition("Stalled", "True", "RecordMissing", "docs/troubleshooting.md")
-	t.AwaitSeed()
-
-	// As docs/troubleshooting.md has it.
-	_, err := t.Try(t.Kubectl("exec", "shop-0", "--", "/ballast/bin/ballast-agent", "record"),
-		"create", "configmap", "shop-record", "--from-file", "record.json=/dev/stdin")
-	t.OK(err)
-	t.Kubectl("label", "configmap", "shop-record", "ballast.db/database=shop", "ballast.db/component=record")
-	t.AwaitReady()
-	t.Equal("identity", t.Database().Status.ArchiveID, id)
-}

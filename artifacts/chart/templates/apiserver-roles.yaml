@@ -28,6 +28,8 @@ rules:
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+# Rebuilding a lost etcd from the records.
+- {apiGroups: [""], resources: [configmaps], verbs: [list]}
 # Finding an agent for a live subresource, and recording who has used one.
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -48,7 +50,11 @@ rules:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 # Agents trust the second.
 - {apiGroups: [""], resources: [secrets], resourceNames: [ballast-apiserver-ca, ballast-controller-ca], verbs: [get]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-catalog], verbs: [watch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [ballast-store-marker, ballast-etcd], verbs: [update]}
+# How many members the embedded etcd is to have.
+- {apiGroups: [apps], resources: [statefulsets], resourceNames: [ballast-apiserver], verbs: [get]}
 # Only dry runs, by which the host checks spec.pod.
 - {apiGroups: [""], resources: [podtemplates], verbs: [create]}
 ---

@@ -1,7 +1,7 @@
 {{- $namespace := quote .Release.Namespace }}
 {{- $values := .Values.apiserver }}
-{{- if and (gt (int $values.replicas) 1) (not $values.etcd.servers) }}
-{{- fail "apiserver.replicas: each replica would have an etcd of its own; set apiserver.etcd.servers, or keep one" }}
+{{- if and (eq (mod $values.replicas 2) 0) (not $values.etcd.servers) }}
+{{- fail "apiserver.replicas: the embedded etcd needs a majority, so an even number survives no more than one less; use 1, 3 or 5" }}
 {{- else if ne (empty $values.etcd.servers) (empty $values.etcd.secretName) }}
 {{- fail "apiserver.etcd: an outside etcd needs both servers and secretName" }}
 {{- else if and $values.hostNetwork (eq (int $values.port) 10250) }}
@@ -21,6 +21,18 @@ spec:
   ports:
   - {name: https, port: 443, targetPort: https}
 ---
+# It names the members of the embedded etcd, none of which is ready before most have found each other.
+apiVersion: v1
+kind: Service
+metadata: {name: ballast-etcd, namespace: {{ $namespace }}}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: ballast-apiserver}
+  ports:
+  - {name: peer, port: 9754}
+  - {name: client, port: 9755}
+---
 # The server fills in spec.caBundle.
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -37,7 +49,7 @@ kind: StatefulSet
 metadata: {name: ballast-apiserver, namespace: {{ $namespace }}}
 spec:
   replicas: {{ $values.replicas }}
-  serviceName: ballast-apiserver
+  serviceName: ballast-etcd
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: ballast-apiserver}
@@ -59,15 +71,16 @@ spec:
             preference:
               matchExpressions:
               - {key: ballast.db/system, operator: Exists}
-        {{- if gt (int $values.replicas) 1 }}
         {{- include "ballast.apart" "ballast-apiserver" | nindent 8 }}
-        {{- end }}
       containers:
       - name: apiserver
         image: {{ include "ballast.image" (list . "apiserver") }}
         args:
         - --namespace={{ .Release.Namespace }}
+        - --pod=$(POD)
         - --secure-port={{ $values.port }}
+        - --audit-policy-file=/audit/policy.yaml
+        - --audit-log-path=-
         {{- with $values.etcd.servers }}
         - {{ printf "--etcd-servers=%s" (join "," .) | quote }}
         - --etcd-cafile=/etcd/ca.crt
@@ -80,12 +93,20 @@ spec:
         {{- range $values.extraArgs }}
         - {{ quote . }}
         {{- end }}
+        env:
+        - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         ports:
         - {name: https, containerPort: {{ $values.port }}}
         readinessProbe:
           httpGet: {scheme: HTTPS, port: https, path: /readyz}
           periodSeconds: 2
           timeoutSeconds: 5
+        # Nothing answers until etcd has been checked, and perhaps rebuilt.
+        startupProbe:
+          httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 600
         livenessProbe:
           # Restarting would not bring an outside etcd back.
           httpGet: {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
@@ -94,6 +115,7 @@ spec:
         {{- include "ballast.container" $values | nindent 8 }}
         volumeMounts:
         - {name: run, mountPath: /run/ballast}
+        - {name: audit, mountPath: /audit}
         {{- if $values.etcd.servers }}
         - {name: etcd, mountPath: /etcd}
         {{- else }}
@@ -101,6 +123,7 @@ spec:
         {{- end }}
       volumes:
       - {name: run, emptyDir: {medium: Memory}}
+      - {name: audit, configMap: {name: ballast-audit}}
   {{- if $values.etcd.servers }}
       - {name: etcd, secret: {secretName: {{ quote $values.etcd.secretName }}}}
   {{- else }}

@@ -14,6 +14,10 @@ spec:
     {{- with last . }}
     from: {{ toJson . }}
     {{- end }}
+  {{- if eq (first .) "ballast-apiserver" }}
+  - ports: [{port: 9754}, {port: 9755}]
+    from: [{podSelector: {matchLabels: {app.kubernetes.io/name: ballast-apiserver}}}]
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/ballast-db/ballast/internal/archive"
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/pki"
@@ -78,6 +79,12 @@ func apply[T control.Object](ctx context.Context, p *pass, c client[T], version,
 
 func (p *pass) shape(ctx context.Context) error {
 	core, namespace := p.Host.CoreV1(), p.store.Namespace
+	_, err := apply(ctx, p, core.ConfigMaps(namespace), "v1", "ConfigMap", func(*corev1.ConfigMap) (*corev1.ConfigMap, error) {
+		return &corev1.ConfigMap{Data: kube.StoreRecord(p.object)}, nil
+	})
+	if err != nil {
+		return err
+	}
 	service, err := apply(ctx, p, core.Services(namespace), "v1", "Service", func(*corev1.Service) (*corev1.Service, error) {
 		port := corev1.ServicePort{Name: "store", Port: archive.Port, TargetPort: intstr.FromInt32(archive.Port)}
 		return &corev1.Service{Spec: corev1.ServiceSpec{Selector: p.store.Labels(), Ports: []corev1.ServicePort{port}}}, nil
@@ -174,7 +181,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	}
 	errs := []error{
 		remove(ctx, p, core.Secrets(namespace), "Secret"), remove(ctx, p, core.Services(namespace), "Service"),
-		remove(ctx, p, p.Host.AppsV1().Deployments(namespace), "Deployment"),
+		remove(ctx, p, p.Host.AppsV1().Deployments(namespace), "Deployment"), remove(ctx, p, core.ConfigMaps(namespace), "ConfigMap"),
 	}
 	for _, backup := range p.Backups.In(namespace) {
 		if backup.Status.Store == p.store.Name && backup.Status.Phase == v1.BackupComplete {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ballast-db/ballast/internal/archive/remote"
 	"github.com/ballast-db/ballast/internal/control"
+	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/spec"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
@@ -97,7 +98,7 @@ func (p *pass) sync(ctx context.Context) (time.Duration, error) {
 }
 
 func (p *pass) version() string {
-	version := fmt.Sprint(p.object.UID, p.object.Generation, time.Now().Hour())
+	version := fmt.Sprint(p.object.UID, p.object.Generation, spec.Digest(kube.Metadata(p.object.ObjectMeta)), time.Now().Hour())
 	if secret := p.StoreSecrets.Get(p.store.Namespace, p.store.Child()); secret != nil {
 		version += " secret " + secret.ResourceVersion
 	}

@@ -23,7 +23,7 @@ func (l loop) assign(stored *kube.Stored, instances []control.Instance) error {
 	}
 	secrets := l.Keys(stored)
 	if secrets != nil {
-		assignment.Access = access(stored, secrets)
+		assignment.Access, assignment.Signature = access(stored, secrets), secrets.Sign(assignment.Record)
 	}
 	if policy := stored.InForce.Backup; policy != nil {
 		assignment.Archiving, assignment.Flush = true, l.Flushes(db)

@@ -23,7 +23,7 @@ import (
 	"github.com/ballast-db/ballast/internal/spec"
 )
 
-const restoreRecord = `restore it as "A lost record" in docs/troubleshooting.md describes`
+const restoreRecord = `it is rebuilt once every member answers; if one cannot, see "A lost record" in docs/troubleshooting.md`
 
 // readRecord asks the host where the cache has none, since much follows from there being no record.
 func (p *pass) readRecord(ctx context.Context) (*kube.Stored, error) {
@@ -81,9 +81,12 @@ func (p *pass) ensureRecord(ctx context.Context) (*kube.Stored, keys.Keys, error
 		// No pod runs, so there is nothing to roll.
 		next.Template, next.Stopped = wanted.Template(next.Spec, next.Images.Engine.Image, ""), wanted.Stopped
 	}
+	if next.Owner == p.owner {
+		next.Metadata = kube.Metadata(p.object.ObjectMeta)
+	}
 	next.Retained, next.CA, next.AgentCA, next.Keys = false, trust.CA, trust.Agent, secrets.Digest()
 	labelled := labels.SelectorFromSet(p.db.Labels(names.ComponentRecord)).Matches(labels.Set(stored.ConfigMap.Labels))
-	if next.Owner == stored.Owner && next.Keys == stored.Keys && !stored.Retained && labelled {
+	if next.Owner == stored.Owner && next.Keys == stored.Keys && !stored.Retained && labelled && (next.Owner != p.owner || stored.Describes(next.Metadata)) {
 		return stored, secrets, nil
 	}
 	swapped, err := p.Swap(ctx, stored, next)
@@ -178,7 +181,7 @@ func (p *pass) firstRecord(ctx context.Context) (*kube.Stored, keys.Keys, error)
 		return nil, nil, err
 	}
 	typed, err := json.Marshal(p.object.Spec)
-	first := record.Record{ID: archive.NewID(), Owner: p.owner, Spec: typed}
+	first := record.Record{ID: archive.NewID(), Owner: p.owner, Metadata: kube.Metadata(p.object.ObjectMeta), Spec: typed}
 	if err := cmp.Or(err, p.found(ctx, wanted, &first)); err != nil {
 		return nil, nil, err
 	}

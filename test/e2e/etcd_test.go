@@ -1,0 +1,84 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+func TestBallastOutlivesItsEtcd(test *testing.T) {
+	t := h.New(test)
+	apply := func(t *h.T, fields ...string) {
+		t.Helper()
+		labelled := strings.Replace(h.Postgres(append(fields, h.BackedUp, "deletionPolicy: Delete")...), "name: shop", "name: shop, labels: {team: a}", 1)
+		t.Apply(labelled, "--server-side", "--field-manager", "gitops")
+		t.AwaitIdle()
+	}
+	t.CreateStore()
+	apply(t, "instances: 2")
+	backup := t.BackUp()
+	const identity = "{range .items[*]}{.metadata.name} {.metadata.uid} {.metadata.generation} {.metadata.creationTimestamp} {.metadata.labels} {.spec};{end}"
+
+	t.Step("no request fails during a rollout", func(t *h.T) {
+		id, done := t.StoreID(), t.Pester()
+		t.Kubectl("-n", h.System, "rollout", "restart", h.APIServer)
+		t.AwaitRollout(h.APIServer)
+		done()
+		t.Equal("the store", t.StoreID(), id)
+	})
+	t.Step("a member that has lost its volume rejoins", func(t *h.T) {
+		id := t.StoreID()
+		for _, ordinal := range []int{1, 0} {
+			pod := fmt.Sprint("pod/ballast-apiserver-", ordinal)
+			_, err := h.Command("", "sh", "-c", `rm -r "$0"/*`, t.EtcdVolume(ordinal))
+			t.OK(err)
+			t.InSystem().Recreate([]string{pod})
+			t.Kubectl("-n", h.System, "wait", pod, "--for", "condition=Ready", "--timeout", h.Patience.String())
+		}
+		t.Pester()()
+		t.Equal("the store", t.StoreID(), id)
+	})
+
+	t.About("gone").Create("instances: 1", "deletionPolicy: Delete")
+	t.About("kept").Create("instances: 1")
+	copies := t.TempDir()
+	var switchover string
+	t.Step("a copy is made while an Operation waits", func(t *h.T) {
+		t.Scale(h.Controller, 0)
+		switchover = t.Start("switchover", "")
+		t.OnEtcdVolumes("cp -a . " + copies + "/$0")
+	})
+	t.AwaitEnd(switchover, v1.OperationComplete)
+	t.Kubectl("delete", "db", "gone", "kept")
+	apply(t, "instances: 3", "parameters: {work_mem: 7MB}")
+	writer, containers, epoch, objects := t.Write(""), t.Incarnations(), t.Record().Topology.Epoch, t.Field("databases,backupstores", identity)
+	unharmed := func(t *h.T) {
+		t.Helper()
+		t.Equal("objects", t.Field("databases,backupstores", identity), objects)
+		t.AwaitIdle()
+		t.AwaitStore(metav1.ConditionTrue)
+		t.Eventually("the Backup is listed", func() error { _, err := t.Try("", "get", "backup", backup.Name); return err })
+		writer.AwaitMore()
+		t.Equal("containers and epoch", []any{t.Incarnations(), t.Record().Topology.Epoch}, []any{containers, epoch})
+	}
+
+	t.Step("an older copy brings back no spec and no Database, and runs no Operation again", func(t *h.T) {
+		t.OnEtcdVolumes("rm -r ./*; cp -a " + copies + "/$0/. .")
+		t.Contains(t.AwaitEnd(switchover, v1.OperationFailed).Status.Message, "etcd was replaced")
+		unharmed(t)
+	})
+	t.Step("an empty one is filled before it serves, and a GitOps tool goes on as before", func(t *h.T) {
+		t.OnEtcdVolumes("rm -r ./*")
+		unharmed(t)
+		apply(t, "instances: 3", "parameters: {work_mem: 8MB}")
+		everywhere(t, "work_mem", "8MB")
+	})
+	t.Finish(writer)
+}

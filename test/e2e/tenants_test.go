@@ -1,0 +1,219 @@
+//go:build cluster
+
+package e2e
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/archive/remote"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+	h "github.com/ballast-db/ballast/test/harness"
+)
+
+func TestEachRoleMayDoWhatItShouldAndNoMore(test *testing.T) {
+	t, other := h.Parallel(test), h.New(test)
+	other.Kubectl("create", "rolebinding", "neighbour", "--clusterrole", "admin", "--user", "neighbour")
+	for _, role := range []string{"view", "edit", "admin"} {
+		t.Kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
+	}
+	t.Eventually("the roles are bound", func() error {
+		_, err := t.Try("", "auth", "can-i", "get", "databases.ballast.db", "--as", "admin")
+		return err
+	})
+
+	// Each has what the one before it has.
+	ranks := []string{"system:anonymous", "neighbour", "view", "edit", "admin"}
+	least := func(resource, verb string) string {
+		kind, subresource, _ := strings.Cut(resource, "/")
+		switch reads := verb == "get" || verb == "list" || verb == "watch"; {
+		case kind == "engines":
+			return "neighbour"
+		case subresource == "connect" || subresource == "sessions":
+			return "edit"
+		case reads:
+			return "view"
+		case subresource == "status" || kind == "operations" && verb != "update" && verb != "patch":
+			return "nobody"
+		case slices.Contains([]string{"restore", "promote", "drill", "purge"}, subresource):
+			return "admin"
+		}
+		return "edit"
+	}
+	served, err := t.Host.Discovery().ServerResourcesForGroupVersion("ballast.db/v1")
+	t.OK(err)
+	t.Equal("many resources", len(served.APIResources) > 20, true)
+	for _, resource := range served.APIResources {
+		for _, verb := range resource.Verbs {
+			for rank, user := range ranks {
+				needed := slices.Index(ranks, least(resource.Name, verb))
+				if err := attempt(t, user, verb, resource); apierrors.IsForbidden(err) == (needed >= 0 && rank >= needed) {
+					t.Errorf("%s, to %s %s: %v", user, verb, resource.Name, err)
+				}
+			}
+		}
+	}
+}
+
+// attempt makes a real request about an object that does not exist.
+func attempt(t *h.T, user, verb string, resource metav1.APIResource) error {
+	kind, subresource, _ := strings.Cut(resource.Name, "/")
+	method := map[string]string{"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE", "deletecollection": "DELETE"}[verb]
+	request := t.Ballast.BallastV1().RESTClient().Verb(cmp.Or(method, "GET")).SetHeader("Impersonate-User", user).NamespaceIfScoped(t.Namespace, resource.Namespaced).Resource(kind)
+	if subresource != "" {
+		request.Name("absent").SubResource(subresource)
+	} else if slices.Contains([]string{"get", "update", "patch", "delete"}, verb) {
+		request.Name("absent")
+	}
+	if verb == "watch" {
+		watcher, err := request.Param("watch", "true").Watch(t.Context())
+		if err == nil {
+			watcher.Stop()
+		}
+		return err
+	}
+	return request.Body([]byte("{}")).Do(t.Context()).Error()
+}
+
+func TestTenantsAreKeptApart(test *testing.T) {
+	t := h.Parallel(test)
+	t.CreateStore()
+	t.Create("instances: 1", h.BackedUp)
+	t.About("other").Create("instances: 1", h.BackedUp)
+	for _, role := range []string{"edit", "admin"} {
+		t.Kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
+	}
+
+	t.Step("they may pause by a record, and not edit or forge one", func(t *h.T) {
+		t.Eventually("edit may pause", func() error {
+			_, err := t.Try("", "--as", "edit", "annotate", "configmap", "shop-record", "ballast.db/paused=true")
+			return err
+		})
+		t.Kubectl("--as", "edit", "annotate", "configmap", "shop-record", "ballast.db/paused-")
+		t.Kubectl("--as", "admin", "annotate", "configmap", "shop-record", "ballast.db/promote=shop-0", "--dry-run=server")
+		t.Kubectl("--as", "edit", "create", "configmap", "my-record")
+		for _, act := range []string{
+			`admin patch configmap shop-record -p {"data":{"record.json":"{}"}}`, "admin delete configmap shop-record", "admin label configmap shop-record ballast.db/component-",
+			"admin annotate configmap shop-record ballast.db/database-", `admin patch configmap shop-record -p {"immutable":true}`, "edit annotate configmap shop-record ballast.db/promote=shop-0",
+			"admin label configmap my-record ballast.db/database=my", `admin patch configmap nightly-store -p {"data":{"store.json":"{}"}}`,
+		} {
+			t.Contains(t.Refused("", append([]string{"--as"}, strings.Fields(act)...)...), "this is Ballast's record")
+		}
+		t.Contains(t.Refused(`{apiVersion: v1, kind: ConfigMap, metadata: {name: forged-record, labels: {ballast.db/database: forged}}}`, "--as", "admin", "create", "-f", "-"), "this is Ballast's record")
+	})
+	t.Step("the audit log names the caller, and has no password", func(t *h.T) {
+		made := t.Credentials("edit", `"access": "Owner"`)
+		t.Say("sessions", "shop", "--as", "edit")
+		t.Say("restart", "shop", "--as", "edit", "--dry-run")
+		t.Say("shell", "shop", "--as", "edit", "--", "-c", "SELECT")
+		t.Eventually("it has each call", func() error {
+			var calls string
+			log := t.APILog()
+			t.Equal("it has the password", strings.Contains(log, made.Password), false)
+			for line := range strings.Lines(log) {
+				var call h.Call
+				if json.Unmarshal([]byte(line), &call) == nil && call.ObjectRef.Namespace == t.Namespace {
+					path, _, _ := strings.Cut(call.RequestURI, "?")
+					calls += call.User.Username + " " + filepath.Base(path) + "\n"
+				}
+			}
+			return h.Holds(calls, "edit credentials\n", "edit sessions\n", "edit restart\n", "edit connect\n")
+		})
+	})
+	t.Step("the host's webhooks see subresources", func(t *h.T) {
+		refuseByWebhook(t)
+		for _, command := range []string{"credentials", "restart", "backup", "connect"} {
+			t.Eventually(command+" is refused", func() error {
+				args := []string{"create", "--raw", t.Subresource(command) + "?dryRun=All", "-f", "-"}
+				if command == "connect" {
+					args = []string{"get", "--raw", t.Subresource(command)}
+				}
+				output, _ := t.Try("{}", args...)
+				return h.Holds(output, "not on a Friday")
+			})
+		}
+	})
+
+	agent := t.Secret("shop-agent")
+	identity, err := tls.X509KeyPair(agent["tls.crt"], agent["tls.key"])
+	t.OK(err)
+	call := func(address, path string, header http.Header) string {
+		// It is the server's verdict that is tested.
+		config := &tls.Config{InsecureSkipVerify: true, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity, nil }} //nolint:gosec // See above.
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address+path, nil)
+		t.OK(err)
+		request.Header = header
+		response, err := (&http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}).Do(request)
+		if err != nil {
+			return "no connection"
+		}
+		defer response.Body.Close()
+		return response.Status
+	}
+	t.Step("the API server takes identity headers only from the host, and etcd only its own members", func(t *h.T) {
+		server := t.Field("pod/ballast-apiserver-0", "{.status.podIP}", "-n", h.System)
+		forged := http.Header{"X-Remote-User": {"admin"}, "X-Remote-Group": {"system:masters"}}
+		t.Equal("with a database's certificate", call(server+":10250", "/apis/ballast.db/v1/databases", forged), "401 Unauthorized")
+		for _, port := range []string{":9754", ":9755"} {
+			t.Equal("etcd", call(server+port, "/version", http.Header{}), "no connection")
+		}
+		shown := identity
+		identity = tls.Certificate{}
+		t.Equal("with none", call(server+":10250", "/apis/ballast.db/v1/databases", forged), "403 Forbidden")
+		identity = shown
+	})
+	t.Step("one database's keys open neither another's agent nor its backups", func(t *h.T) {
+		t.Equal("the agent", call(t.Pod("other-0").Status.PodIP+":9750", protocol.RecordPath, http.Header{}), "no connection")
+		var member struct{ Assignment protocol.Assignment }
+		t.Decode(t.Shell("shop-0", "cat /ballast/volume/member.json"), &member)
+		store := remote.New(member.Assignment.Store)
+		defer store.Close()
+		_, err := store.Survey(t.Context(), t.Record().ArchiveID())
+		t.OK(err)
+		_, err = store.Survey(t.Context(), t.About("other").Record().ArchiveID())
+		t.Equal("another's archive opens", err == nil, false)
+	})
+}
+
+func refuseByWebhook(t *h.T) {
+	authority, err := pki.NewAuthority("webhook", pki.Year, time.Now())
+	t.OK(err)
+	pair, err := authority.Issue(pki.Subject{Name: "webhook", Hosts: []string{"webhook." + t.Namespace + ".svc"}}, time.Now())
+	t.OK(err)
+	certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+	t.OK(err)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+			"response": map[string]any{"uid": review.Request.UID, "allowed": false, "status": map[string]string{"message": "not on a Friday"}}})
+	}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	server.Listener, err = net.Listen("tcp", "10.77.0.1:12443")
+	t.OK(err)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	t.Apply(strings.NewReplacer("etcd", "webhook", "12379", "12443").Replace(outsideEtcd))
+	t.ApplyGlobal(fmt.Sprintf(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %[1]s}, webhooks: [{
+  name: friday.example.com, sideEffects: None, admissionReviewVersions: [v1], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
+  clientConfig: {service: {namespace: %[1]s, name: webhook, port: 12443}, caBundle: %[2]s},
+  rules: [{apiGroups: [ballast.db], apiVersions: [v1], operations: [CREATE, CONNECT], resources: [databases/*]}]}]}`,
+		t.Namespace, base64.StdEncoding.EncodeToString(authority.Certificate)))
+}

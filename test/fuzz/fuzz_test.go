@@ -1,0 +1,113 @@
+// Package fuzz feeds the parsers that Ballast has written itself. make unit runs the seeds, and make soak goes on from them.
+package fuzz
+
+import (
+	"path/filepath"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ballast-db/ballast/internal/archive"
+	"github.com/ballast-db/ballast/internal/engine/postgres"
+	"github.com/ballast-db/ballast/internal/input"
+	"github.com/ballast-db/ballast/internal/keys"
+	"github.com/ballast-db/ballast/internal/migration"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/spec"
+	"github.com/ballast-db/ballast/pkg/apis/ballast"
+	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
+	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
+)
+
+func FuzzValues(f *testing.F) {
+	for _, seed := range []string{"10Gi", "1e9", "500m", "14d", "1h30m ago", "2026-03-01 12:00:00.5+01", "0 3 * * 1-7", "@every 1h", "Europe/Oslo", "ca, passwords", "s3://a/b", "https://a:1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, typed string) {
+		if size, err := input.Bytes(typed, "Gi"); err == nil {
+			require.GreaterOrEqual(t, size.Value(), int64(0))
+		}
+		if at, err := input.Time(typed); err == nil && at.Year() >= 0 && at.Year() <= 9999 {
+			again, err := input.Time(at.Format(time.RFC3339Nano))
+			require.NoError(t, err)
+			require.True(t, again.Equal(at))
+		}
+		for _, read := range []func(string) (time.Duration, error){input.Lapse, input.Period, input.Span} {
+			if length, err := read(typed); err == nil {
+				require.GreaterOrEqual(t, length, time.Duration(0))
+			}
+		}
+		if schedule, err := input.Schedule(typed); err == nil {
+			require.False(t, schedule.Next(time.Now()).IsZero())
+		}
+		_, _ = input.Moment(typed, time.Now())
+		_, _ = input.CPU(typed)
+		_, _ = spec.Bucket(typed)
+		_, _ = spec.Endpoint(typed)
+		_, _ = spec.Source(map[string][]byte{"uri": []byte(typed)})
+		keys.ReadTargets(typed)
+	})
+}
+
+func FuzzSettings(f *testing.F) {
+	for _, seed := range [][2]string{{"work_mem", "4 MB"}, {"Max-Connections", "0x20"}, {"jit", "yes"}, {"random_page_cost", "1e1"}, {"a.b", "it's"}} {
+		f.Add(seed[0], seed[1])
+	}
+	f.Fuzz(func(t *testing.T, name, value string) {
+		table := postgres.Settings("18")
+		if name, value, err := table.Read(name, value); err == nil {
+			require.Regexp(t, `^[\w.$]+$`, name, "a name stands unquoted in the engine's file")
+			require.NotContains(t, value, "\x00")
+		}
+	})
+}
+
+func FuzzManifests(f *testing.F) {
+	f.Add(`{"engine": "postgres", "version": 17, "instances": "3", "storage": {"size": "1Gi"}, "parameters": {"work_mem": 1}, "users": [{"name": "a", "grants": [{"database": "app"}]}],
+		"backup": {"storeRef": {"name": "a"}, "keep": "1d"}, "from": {"storeRef": {"name": "a"}, "time": "x"}, "maintenance": {"window": "0 2 * * 0"}, "resources": {"limits": {"cpu": 1}}}`)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		typed, err := spec.Typed([]byte(encoded))
+		if err != nil {
+			return
+		}
+		db := &ballast.Database{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "shop"}}
+		require.NoError(t, v1.Convert_v1_DatabaseSpec_To_ballast_DatabaseSpec(typed, &db.Spec, nil))
+		if meant := spec.Resolve(typed); len(validation.ValidateDatabase(db)) == 0 {
+			require.NotNil(t, meant.Engine)
+			require.Positive(t, meant.Instances)
+			require.LessOrEqual(t, meant.Instances, names.MaxInstances)
+		}
+	})
+}
+
+func FuzzMigrations(f *testing.F) {
+	f.Add("1_tables.sql", []byte("\xff\xfeS\x00;\x00"))
+	f.Add("V2__more.sql", []byte("SELECT 1;\r\n-- +goose Down\n"))
+	f.Fuzz(func(t *testing.T, name string, content []byte) {
+		files, _ := migration.Read(map[string][]byte{name: content})
+		for _, file := range files {
+			require.True(t, utf8.Valid(file.SQL))
+		}
+	})
+}
+
+func FuzzArchives(f *testing.F) {
+	key := []byte("key")
+	sealed, err := archive.Seal(archive.Epoch{Number: 1})
+	require.NoError(f, err)
+	for _, seed := range []string{archive.PieceKey(1, 2), archive.BackupKey("20260301-120000-abcd"), archive.Grant{Archive: "a"}.Token(key), string(sealed)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if archive.ParseKey(text).Kind != archive.Foreign {
+			require.True(t, filepath.IsLocal(text))
+		}
+		if grant, err := archive.ReadToken(text, key, time.Now()); err == nil {
+			require.Equal(t, archive.Grant{Archive: "a"}, grant)
+		}
+		_ = archive.Unseal([]byte(text), &archive.Epoch{})
+	})
+}
