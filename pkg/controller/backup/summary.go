@@ -58,7 +58,7 @@ func (p *pass) unprotected(a *control.Archived) control.Hindrance {
 	case survey.HeadFault != "":
 		return control.Hindrance{Reason: "LogDamaged", Message: survey.HeadFault}
 	case a.LastBackup.IsZero() || survey.Head == nil:
-		return control.Hindrance{Reason: "NoBackup", Message: "waiting for the first backup"}
+		return control.Hindrance{Reason: "NoBackup", Message: "waiting for the first backup of this data"}
 	case survey.LogFault != "":
 		return control.Hindrance{Reason: "LogDamaged", Message: survey.LogFault + "; waiting for a new backup"}
 	}

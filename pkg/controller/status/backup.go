@@ -73,7 +73,7 @@ func (f facts) describeBackups(status *v1.DatabaseStatus) {
 		removeConditions(status, v1.ConditionArchiving, v1.ConditionBackedUp)
 	case f.archived == nil || f.archived.ID != f.stored.ArchiveID():
 		if status.Backup = f.object.Status.Backup; f.object.Status.ArchiveID != status.ArchiveID {
-			setCondition(status, v1.ConditionBackedUp, false, waitFor("NoBackup", "waiting for the first backup of this data; earlier ones are kept"))
+			setCondition(status, v1.ConditionBackedUp, false, waitFor("NoBackup", "waiting for the first backup of this data"))
 		}
 	default:
 		status.Backup = f.backupSummary()
