@@ -62,11 +62,11 @@ func (m *Member) url(name string, port int) *url.URL {
 
 // Start returns once the member serves, which takes a majority. From then on, fail is called if it must start again.
 func (m *Member) Start(ctx context.Context, fail context.CancelCauseFunc) error {
-	identity, err := m.identity()
+	r, rejoin, err := m.enter(ctx)
 	if err != nil {
 		return err
 	}
-	r, rejoin, err := m.enter(ctx, identity)
+	identity, err := m.identity(r)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (m *Member) Start(ctx context.Context, fail context.CancelCauseFunc) error 
 	select {
 	case <-m.etcd.Server.ReadyNotify():
 		// That it has data again must be known before another member is lost.
-		_, _, err = m.enter(ctx, identity)
+		_, _, err = m.enter(ctx)
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -105,13 +105,13 @@ func (m *Member) Close() {
 }
 
 // enter tries until the member is on the roster and, if it has lost its data, a new member of the cluster.
-func (m *Member) enter(ctx context.Context, identity transport.TLSInfo) (r roster, rejoin bool, err error) {
+func (m *Member) enter(ctx context.Context) (r roster, rejoin bool, err error) {
 	err = wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 		defer cancel()
 		var failure error
 		if r, rejoin, failure = m.enrol(ctx); failure == nil && rejoin {
-			failure = m.replace(ctx, r, identity)
+			failure = m.replace(ctx, r)
 		}
 		if failure != nil {
 			klog.InfoS("Waiting to join etcd", "because", failure)
@@ -122,7 +122,11 @@ func (m *Member) enter(ctx context.Context, identity transport.TLSInfo) (r roste
 }
 
 // replace has the others forget this member, which has forgotten its votes, and expect a new one of its name.
-func (m *Member) replace(ctx context.Context, r roster, identity transport.TLSInfo) (err error) {
+func (m *Member) replace(ctx context.Context, r roster) error {
+	identity, err := m.identity(r)
+	if err != nil {
+		return err
+	}
 	config := clientv3.Config{Context: ctx}
 	for _, name := range slices.DeleteFunc(m.names(r.Size), func(name string) bool { return slices.Contains(r.Lost, name) }) {
 		config.Endpoints = append(config.Endpoints, m.url(name, clientPort).String())
@@ -151,18 +155,19 @@ func (m *Member) replace(ctx context.Context, r roster, identity transport.TLSIn
 	return err
 }
 
-// identity is issued at each start and lies only in memory, so it is made to outlast any process.
-func (m *Member) identity() (transport.TLSInfo, error) {
+// identity is issued at each start and lies only in memory, so it is made to outlast any process. It opens only
+// this roster's cluster, so a call that was meant for the last one cannot change the next.
+func (m *Member) identity(r roster) (transport.TLSInfo, error) {
 	file := func(name string) string { return filepath.Join(m.RunDir, "etcd-"+name+".pem") }
 	err := os.WriteFile(file("ca"), m.Authority.Certificate, 0o600)
 	for name, hosts := range map[string][]string{"server": {m.url(m.Name, peerPort).Hostname()}, "client": nil} {
-		pair, failure := m.Authority.Issue(pki.Subject{Name: service, Hosts: hosts, Lifetime: 10 * pki.Year}, time.Now())
+		pair, failure := m.Authority.Issue(pki.Subject{Name: r.Token, Hosts: hosts, Lifetime: 10 * pki.Year}, time.Now())
 		err = errors.Join(err, failure, os.WriteFile(file(name), slices.Concat(pair.Certificate, pair.Key), 0o600))
 	}
 	return transport.TLSInfo{
 		CertFile: file("server"), KeyFile: file("server"), ClientCertFile: file("client"), ClientKeyFile: file("client"), TrustedCAFile: file("ca"),
 		// A pod's address is in DNS only some time after it has it.
-		ClientCertAuth: true, SkipClientSANVerify: true, MinVersion: tls.VersionTLS13,
+		ClientCertAuth: true, AllowedCNs: []string{r.Token}, SkipClientSANVerify: true, MinVersion: tls.VersionTLS13,
 	}, err
 }
 
@@ -197,7 +202,11 @@ func (m *Member) keep(ctx context.Context, own roster) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-m.etcd.Server.StopNotify():
-			return errors.New("the embedded etcd has stopped")
+			if ctx.Err() != nil || own.Size == 1 {
+				return errors.New("the embedded etcd has stopped")
+			}
+			// Etcd stops by itself when the others no longer know the member, as after its volume was put back.
+			return errors.Join(errors.New("the embedded etcd has stopped, and rejoins as a new member"), os.RemoveAll(m.dir(own)))
 		case <-time.After(time.Second):
 		}
 		bounded, cancel := context.WithTimeout(ctx, 5*time.Second)

@@ -41,12 +41,12 @@ import (
 	"github.com/ballast-db/ballast/pkg/registry/engine"
 )
 
-func (o *options) run(stopping context.Context) error {
-	ctx, fail := context.WithCancelCause(stopping)
+func (o *options) run(ctx context.Context) error {
+	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	err := o.serve(ctx, fail)
-	if stopping.Err() == nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, context.Canceled) {
+		return cause
 	}
 	return err
 }
@@ -62,7 +62,8 @@ func (o *options) serve(ctx context.Context, fail context.CancelCauseFunc) error
 	}
 	if transport := &o.Etcd.StorageConfig.Transport; len(transport.ServerList) == 0 {
 		member := &etcd.Member{Host: host, Namespace: o.namespace, Name: o.pod, DataDir: o.dataDir, RunDir: o.runDir, Authority: authority}
-		defer member.Close()
+		// The member must not take its own stop for a fault.
+		defer func() { fail(nil); member.Close() }()
 		transport.ServerList, err = []string{member.Address()}, member.Start(ctx, fail)
 	} else {
 		err = o.checkOutsideEtcd()
