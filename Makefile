@@ -48,7 +48,8 @@ bench: install-local ## Measure speed and memory against the targets
 
 soak: install-local ## Run the tests that take too long for every change
 	go test -count 1 -timeout 3h -run '^TestSimulation$$' ./internal/topology -seeds 1000000
-	for target in $$(go test -list ^Fuzz ./test/fuzz | grep ^Fuzz); do go test -fuzz $$target -fuzztime 2m ./test/fuzz || exit; done
+	for package in ./test/fuzz ./internal/engine/postgres/driver; do \
+	  for target in $$(go test -list ^Fuzz $$package | grep ^Fuzz); do go test -run ^$$ -fuzz $$target -fuzztime 2m $$package || exit; done; done
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 3h -run '$(RUN)' ./test/soak
 
 generate: go ## Regenerate code and the API reference from the types, and install.yaml from the chart

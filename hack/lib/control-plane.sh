@@ -69,7 +69,7 @@ control_plane() {
     --audit-policy-file "$REPO/hack/lib/audit-policy.yaml" --audit-log-path "$log/audit" \
     --proxy-client-cert-file "$pki/proxy.crt" --proxy-client-key-file "$pki/proxy.key" >"$log/apiserver" 2>&1 &
   await kubectl get --raw /readyz
-  kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
+  kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 --kube-api-qps 100 --kube-api-burst 100 \
     --use-service-account-credentials --service-account-private-key-file "$pki/accounts.key" \
     --root-ca-file "$pki/ca.crt" --flex-volume-plugin-dir "$STATE/flex" >"$log/controller-manager" 2>&1 &
   kube-scheduler --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 >"$log/scheduler" 2>&1 &

@@ -103,19 +103,24 @@ func (a *Agent) apply(w http.ResponseWriter, r *http.Request) {
 func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
 	a.listeners.Add(1)
 	defer a.listeners.Add(-1)
+	StreamReports(r.Context(), w, a.Report)
+}
+
+// StreamReports answers protocol.ReportsPath until ctx is done. current is as Agent.Report.
+func StreamReports(ctx context.Context, w http.ResponseWriter, current func() (protocol.Report, <-chan struct{})) {
 	stream := http.NewResponseController(w)
 	heartbeat := time.NewTicker(protocol.Heartbeat)
 	defer heartbeat.Stop()
-	report, changed := a.Report()
+	report, changed := current()
 	err := json.NewEncoder(w).Encode(report)
 	for err == nil && stream.Flush() == nil {
 		select {
 		case <-changed:
-			report, changed = a.Report()
+			report, changed = current()
 			err = json.NewEncoder(w).Encode(report)
 		case <-heartbeat.C:
 			_, err = w.Write([]byte("\n"))
-		case <-r.Context().Done():
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -33,6 +33,9 @@ type Plan struct {
 	Major, Retreat bool
 	// Patch is a newer release of the series. It is taken only in the window, or on a restart.
 	Patch record.Release
+	// Agent is Ballast's own image, if the pods have another. It is taken as a Patch is, which NewAgent says.
+	Agent    string
+	NewAgent bool
 	// Stop and Start remove the pods, and bring them back.
 	Stop, Start bool
 	// Stale names the pods whose engines have yet to restart for the record's parameters.
@@ -110,14 +113,17 @@ func Release(wanted spec.Spec, offered catalog.Catalog) (record.Release, bool) {
 	return record.Release{Image: release.Image, Series: wanted.Series, Version: release.Version}, found
 }
 
-// Patched returns the plan with its Patch, if any, taken.
+// Patched returns the plan with its Patch and Agent, if any, taken.
 func (p Plan) Patched() Plan {
-	p.Engine, p.Patch = cmp.Or(p.Patch, p.Engine), record.Release{}
+	p.Engine, p.Patch, p.NewAgent = cmp.Or(p.Patch, p.Engine), record.Release{}, p.Agent != ""
 	return p
 }
 
 // NewImage reports whether the pods are to run another image.
 func (p Plan) NewImage() bool { return p.Engine.Image != p.stored.Images.Engine.Image }
+
+// Replaces reports whether every pod is to be replaced.
+func (p Plan) Replaces() bool { return p.Pods || p.NewImage() || p.NewAgent }
 
 // Reconfigures reports whether there is work that never waits for the window.
 func (p Plan) Reconfigures() bool {
@@ -136,6 +142,9 @@ func (p Plan) Causes() (causes []string) {
 	}
 	if p.Pods {
 		causes = append(causes, "spec.resources or spec.pod")
+	}
+	if p.NewAgent {
+		causes = append(causes, "Ballast's new agent")
 	}
 	if causes = append(causes, p.Restarted...); len(causes) == 0 && len(p.Stale) > 0 {
 		return []string{"the settings of " + strings.Join(p.Stale, " and ")}
@@ -158,9 +167,12 @@ func (p Plan) At(now time.Time) (due Plan, begins bool, opens time.Time) {
 }
 
 // Images returns what the pods have once the plan has begun.
-func (p Plan) Images(agent string) record.Images {
+func (p Plan) Images() record.Images {
 	last := p.stored.Images
-	images := record.Images{Engine: p.Engine, Agent: agent}
+	images := record.Images{Engine: p.Engine, Agent: last.Agent}
+	if p.Replaces() {
+		images.Agent = cmp.Or(p.Agent, last.Agent)
+	}
 	if images.Lent = last.Lent; !p.Major {
 		images.Lent = record.Release{}
 	} else if last.Engine.Series == p.stored.DataSeries() {

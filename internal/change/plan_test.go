@@ -52,12 +52,35 @@ func TestAnUpgradeThatIsGivenUpGoesBackToItsImageAtOnce(t *testing.T) {
 	stored := running(t)
 	old := stored.Images.Engine
 	stored.InForce = resolved(t, `version: "18", maintenance: {allowUpgradeTo: 18, window: "0 0 1 1 *"}`)
-	stored.Images = To(stored.InForce, stored, catalog.Catalog{}).Images("")
+	stored.Images = To(stored.InForce, stored, catalog.Catalog{}).Images()
 	require.Equal(t, []record.Release{old, {Image: "docker.io/library/postgres:18.6", Series: "18", Version: "18.6"}}, []record.Release{stored.Images.Lent, stored.Images.Engine})
 
 	stored.BackedOut.Version = "it failed"
 	plan, begins, _ := To(stored.InForce, stored, catalog.Catalog{}).At(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC))
 	require.True(t, begins)
-	require.Equal(t, record.Images{Engine: old}, plan.Images(""))
+	require.Equal(t, record.Images{Engine: old}, plan.Images())
 	require.Contains(t, plan.Blocked, "it failed")
+}
+
+func TestANewAgentWaitsForTheWindowOrForNewPods(t *testing.T) {
+	const window = `version: "17.9", maintenance: {window: "0 2 * * sun"}`
+	sunday := time.Date(2026, 3, 1, 2, 30, 0, 0, time.UTC)
+	for _, c := range []struct {
+		fields       string
+		now          time.Time
+		begins       bool
+		agent, waits string
+	}{
+		{`version: "17.9"`, sunday, false, "", "for Ballast's new agent, when you ask for a restart"},
+		{window, sunday.Add(-time.Hour), false, "new", "for Ballast's new agent, in the maintenance window"},
+		{window, sunday, true, "new", ""},
+		{`version: "17.9", parameters: {max_connections: 200}`, sunday, true, "", ""},
+		{`version: "17.10"`, sunday, true, "new", ""},
+	} {
+		plan := To(resolved(t, c.fields), running(t), catalog.Catalog{})
+		plan.Agent = "new"
+		due, begins, _ := plan.At(c.now)
+		require.Equal(t, []any{c.begins, c.agent}, []any{begins, due.Images().Agent}, c.fields)
+		require.Contains(t, plan.Pending(c.now), c.waits)
+	}
 }

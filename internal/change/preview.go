@@ -60,8 +60,8 @@ func (p Plan) Pending(now time.Time) string {
 		return ""
 	case p.wanted.Stopped && p.wanted.Window != nil:
 		return p.Patched().describe("in the first maintenance window once the Database is started")
-	case p.wanted.Stopped:
-		return p.Patched().describe("once the Database is started")
+	case p.wanted.Stopped && len(p.Causes()) > 0:
+		return p.describe("once the Database is started")
 	case opens.IsZero():
 		return p.Patched().describe("when you ask for a restart, or set spec.maintenance.window")
 	}
@@ -84,7 +84,7 @@ func (p Plan) Sequence() string {
 			pods = append(pods, pod)
 		}
 	}
-	replicas, replaced := "a restart of "+strings.Join(pods, ", then of "), p.Pods || p.NewImage()
+	replicas, replaced := "a restart of "+strings.Join(pods, ", then of "), p.Replaces()
 	if len(pods) == 1 && p.wanted.Durability == topology.Quorum {
 		replicas += ", with no writes meanwhile"
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,12 +42,25 @@ func newCache[T Object](informer cache.SharedIndexInformer, owner func(metav1.Ob
 		default:
 			object.(T).SetManagedFields(nil)
 		}
+		if pod, ok := object.(*corev1.Pod); ok {
+			trim(pod)
+		}
 		return object, nil
 	})
 	_ = informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc, byDatabase: func(object any) ([]string, error) {
 		return []string{owner(object.(T)).String()}, nil
 	}})
 	return &Cache[T]{informer: informer, owner: owner}
+}
+
+// trim leaves of a pod what the loops read, which is a third of it. They never write a whole one.
+func trim(pod *corev1.Pod) {
+	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName}
+	for _, containers := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i, c := range containers {
+			containers[i] = corev1.ContainerStatus{Name: c.Name, Image: c.Image, State: c.State, LastTerminationState: c.LastTerminationState, RestartCount: c.RestartCount}
+		}
+	}
 }
 
 // children caches only objects with Ballast's labels, never all of a cluster's pods or Secrets.

@@ -3,6 +3,8 @@ package control
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -24,6 +26,10 @@ type Source interface {
 type Loop struct {
 	Name    string
 	Workers int
+	// Share, if set, is how many of them one namespace may have, for a loop that waits on tenants' stores or agents.
+	Share int
+	// Urgent is set on the loop that the others give way to.
+	Urgent bool
 	// Delay gathers changes that come close together, so that the loop takes little from a failover.
 	Delay   time.Duration
 	Sources []Source
@@ -36,7 +42,7 @@ type Loop struct {
 const syncTimeout = 30 * time.Second
 
 // Run waits for the sources, and then works until ctx is done.
-func (l Loop) Run(ctx context.Context, meters Meters) {
+func (l Loop) Run(ctx context.Context, meters Meters, rush *Rush) {
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[names.Database](10*time.Millisecond, 5*time.Second))
 	defer context.AfterFunc(ctx, queue.ShutDown)()
 	add := func(db names.Database) {
@@ -56,15 +62,38 @@ func (l Loop) Run(ctx context.Context, meters Meters) {
 	}
 	klog.InfoS("Loop started", "loop", l.Name)
 	var workers sync.WaitGroup
+	fair := shares{limit: cmp.Or(l.Share, l.Workers), busy: map[string]int{}, waiting: map[string][]names.Database{}}
 	for range l.Workers {
 		workers.Go(func() {
 			for db, done := queue.Get(); !done && ctx.Err() == nil; db, done = queue.Get() {
+				if !fair.enter(db) {
+					queue.Done(db)
+					continue
+				}
+				if l.Urgent {
+					rush.behind.Store(queue.Len() > l.Workers)
+				} else {
+					rush.giveWay(ctx)
+				}
 				start, failed := time.Now(), l.work(ctx, queue, db)
 				meters.note(l.Name, time.Since(start), failed, queue.Len())
+				if next, waits := fair.leave(db.Namespace); waits {
+					queue.Add(next)
+				}
 			}
 		})
 	}
 	workers.Wait()
+}
+
+// guarded keeps what one tenant has stored from ending the process, and with it every other's failover.
+func (l Loop) guarded(ctx context.Context, db names.Database) (_ time.Duration, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return l.Sync(ctx, db)
 }
 
 // work reports whether the sync has failed, for another reason than an old read.
@@ -72,7 +101,7 @@ func (l Loop) work(ctx context.Context, queue workqueue.TypedRateLimitingInterfa
 	defer queue.Done(db)
 	bounded, cancel := context.WithTimeout(ctx, cmp.Or(l.Timeout, syncTimeout))
 	defer cancel()
-	again, err := l.Sync(bounded, db)
+	again, err := l.guarded(bounded, db)
 	if again > 0 {
 		queue.AddAfter(db, again)
 	}

@@ -19,7 +19,7 @@ import (
 type memory struct {
 	mu       sync.Mutex
 	records  map[names.Database]*kube.Stored
-	keys     map[names.Database]keys.Keys
+	keys     map[names.Database]digested
 	outcomes map[names.Database]Outcome
 	verdicts map[names.Database]string
 	archived map[names.Database]*Archived
@@ -27,10 +27,15 @@ type memory struct {
 	cargoes  map[names.Database]protocol.Cargo
 }
 
+type digested struct {
+	keys.Keys
+	digest string
+}
+
 func newMemory() *memory {
 	return &memory{
 		records:  map[names.Database]*kube.Stored{},
-		keys:     map[names.Database]keys.Keys{},
+		keys:     map[names.Database]digested{},
 		verdicts: map[names.Database]string{},
 		outcomes: map[names.Database]Outcome{},
 		archived: map[names.Database]*Archived{},
@@ -104,11 +109,11 @@ func (w *World) Keys(stored *kube.Stored) keys.Keys {
 	db := stored.Database
 	w.memory.mu.Lock()
 	defer w.memory.mu.Unlock()
-	if known := w.memory.keys[db]; known.Digest() == stored.Keys {
-		return known
+	if known := w.memory.keys[db]; known.digest == stored.Keys {
+		return known.Keys
 	}
 	if secret := w.Secrets.Get(db.Namespace, db.KeysSecret()); secret != nil && keys.Keys(secret.Data).Digest() == stored.Keys {
-		w.memory.keys[db] = secret.Data
+		w.memory.keys[db] = digested{secret.Data, stored.Keys}
 		return secret.Data
 	}
 	return nil

@@ -22,6 +22,9 @@ import (
 func (w *World) Plan(stored *kube.Stored, instances []Instance) change.Plan {
 	offered, _, _ := w.catalog.Current()
 	plan := change.To(stored.InForce, stored, offered)
+	if stored.Images.Agent != w.AgentImage && !stored.Stopped {
+		plan.Agent = w.AgentImage
+	}
 	for _, instance := range instances {
 		if tuning, current := instance.Tuning(stored); current && tuning.Stale {
 			plan.Stale = append(plan.Stale, instance.Name)
@@ -110,12 +113,19 @@ type Slots struct {
 	taken map[names.Database]time.Time
 }
 
-// Take reports whether a database may begin, given the others that are known to be busy.
+// Take reports whether a database may begin, given the others that are known to be busy. One namespace leaves a slot
+// to the rest, if there are several.
 func (s *Slots) Take(db names.Database, limit int, busy []names.Database) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.taken, func(other names.Database, at time.Time) bool { return other == db || time.Since(at) > 5*time.Second })
-	if sets.KeySet(s.taken).Insert(busy...).Len() >= limit {
+	share, held, total := max(1, limit-1), map[string]int{}, 0
+	for other := range sets.KeySet(s.taken).Insert(busy...) {
+		if held[other.Namespace]++; held[other.Namespace] <= share {
+			total++
+		}
+	}
+	if total >= limit || held[db.Namespace] >= share {
 		return false
 	}
 	if s.taken == nil {

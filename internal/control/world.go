@@ -4,6 +4,10 @@ package control
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -72,6 +76,7 @@ type World struct {
 
 	Backups          *Cache[*v1.Backup]
 	BackupStores     *Cache[*v1.BackupStore]
+	StoreRecords     *Cache[*corev1.ConfigMap]
 	StoreSecrets     *Cache[*corev1.Secret]
 	StoreServices    *Cache[*corev1.Service]
 	StoreDeployments *Cache[*appsv1.Deployment]
@@ -82,10 +87,11 @@ type World struct {
 	// Doubts fires with the name of a BackupStore that may no longer work.
 	Doubts Signal
 
-	recorder events.EventRecorder
-	memory   *memory
-	catalog  *catalog.Source
-	outside  *utilcache.Expiring
+	signingKey []byte
+	recorder   events.EventRecorder
+	memory     *memory
+	catalog    *catalog.Source
+	outside    *utilcache.Expiring
 }
 
 // Watch fills a World, and keeps it current until ctx is done.
@@ -100,7 +106,7 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 		return nil, err
 	}
 	w := &World{
-		Config: config, ControlCA: authority.Certificate, memory: newMemory(), catalog: offered, outside: utilcache.NewExpiring(),
+		Config: config, ControlCA: authority.Certificate, signingKey: authority.Key, memory: newMemory(), catalog: offered, outside: utilcache.NewExpiring(),
 		Databases:    own(config.Ballast.RESTClient(), "databases", &v1.Database{}, Named),
 		Operations:   own(config.Ballast.RESTClient(), "operations", &v1.Operation{}, labelled),
 		ConfigMaps:   children(core.RESTClient(), "configmaps", &corev1.ConfigMap{}),
@@ -114,6 +120,7 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 
 		Backups:          own(config.Ballast.RESTClient(), "backups", &v1.Backup{}, labelled),
 		BackupStores:     own(config.Ballast.RESTClient(), "backupstores", &v1.BackupStore{}, Named),
+		StoreRecords:     storeChildren(core.RESTClient(), "configmaps", &corev1.ConfigMap{}),
 		StoreSecrets:     storeChildren(core.RESTClient(), "secrets", &corev1.Secret{}),
 		StoreServices:    storeChildren(core.RESTClient(), "services", &corev1.Service{}),
 		StoreDeployments: storeChildren(config.Host.AppsV1().RESTClient(), "deployments", &appsv1.Deployment{}),
@@ -123,11 +130,18 @@ func Watch(ctx context.Context, config Config) (*World, error) {
 
 	for _, run := range []func(context.Context){
 		w.Databases.run, w.Operations.run, w.ConfigMaps.run, w.Secrets.run, w.Services.run, w.Pods.run, w.Claims.run, w.StatefulSets.run, w.Budgets.run,
-		w.Jobs.run, w.Backups.run, w.BackupStores.run, w.StoreSecrets.run, w.StoreServices.run, w.StoreDeployments.run, w.followCatalog,
+		w.Jobs.run, w.Backups.run, w.BackupStores.run, w.StoreRecords.run, w.StoreSecrets.run, w.StoreServices.run, w.StoreDeployments.run, w.followCatalog,
 	} {
 		go run(ctx)
 	}
 	return w, nil
+}
+
+// Sign returns the signature on a database's encoded record, whatever its white space. No tenant has the key.
+func (w *World) Sign(db names.Database, encoded json.RawMessage) string {
+	mac := hmac.New(sha256.New, w.signingKey)
+	_ = json.NewEncoder(mac).Encode([]any{db.String(), encoded}) // What is not JSON is no record either.
+	return hex.EncodeToString(mac.Sum(nil))
 }
 
 // Named returns the names of a Database.

@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -40,7 +41,9 @@ type Member struct {
 	// Authority vouches for the members, and for no other client.
 	Authority *pki.Authority
 
-	etcd *embed.Etcd
+	// quota is the most bytes that its file may have, or 0 for etcd's 2 GiB.
+	quota int64
+	etcd  *embed.Etcd
 }
 
 // Address is where this process, and no other, reaches the member.
@@ -82,6 +85,7 @@ func (m *Member) Start(ctx context.Context, fail context.CancelCauseFunc) error 
 	go func() { fail(m.keep(ctx, r)) }()
 	select {
 	case <-m.etcd.Server.ReadyNotify():
+		m.makeRoom(ctx)
 		// That it has data again must be known before another member is lost.
 		_, _, err = m.enter(ctx)
 		return err
@@ -174,13 +178,14 @@ func (m *Member) identity(r roster) (transport.TLSInfo, error) {
 func (m *Member) config(r roster, rejoin bool, identity transport.TLSInfo) *embed.Config {
 	config := embed.NewConfig()
 	config.Name, config.Dir, config.InitialClusterToken = m.Name, m.dir(r), r.Token
-	config.EnableGRPCGateway, config.LogLevel = false, "error"
+	config.EnableGRPCGateway, config.LogLevel, config.QuotaBackendBytes = false, "error", m.quota
 	config.AdvertisePeerUrls, config.AdvertiseClientUrls = []url.URL{*m.url(m.Name, peerPort)}, []url.URL{*m.url(m.Name, clientPort)}
 	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "unix", Path: strings.TrimPrefix(m.Address(), "unix://")}}, nil
 	if r.Size > 1 {
 		everywhere := func(port int) url.URL { return url.URL{Scheme: "https", Host: fmt.Sprint("0.0.0.0:", port)} }
 		config.ListenClientUrls, config.ListenPeerUrls = append(config.ListenClientUrls, everywhere(clientPort)), []url.URL{everywhere(peerPort)}
 		config.ClientTLSInfo, config.PeerTLSInfo, config.TlsMinVersion = identity, identity, "TLS1.3"
+		config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(repeatSwaps(func() <-chan struct{} { return m.etcd.Server.LeaderChangedNotify() }))}
 		// Its pods share their nodes and disks with other work.
 		config.TickMs, config.ElectionMs = 200, 2000
 	}
@@ -209,21 +214,11 @@ func (m *Member) keep(ctx context.Context, own roster) error {
 			return errors.Join(errors.New("the embedded etcd has stopped, and rejoins as a new member"), os.RemoveAll(m.dir(own)))
 		case <-time.After(time.Second):
 		}
+		m.makeRoom(ctx)
 		bounded, cancel := context.WithTimeout(ctx, 5*time.Second)
 		now, _, size, err := m.read(bounded)
 		if cancel(); err == nil && (now.Token != own.Token || size != own.Size) {
 			return errors.New("the embedded etcd gives way to a new one, since its size has changed or most of its volumes are lost")
-		}
-	}
-}
-
-// defragment gives back the room that the API server's compactions free. The member serves nothing meanwhile, so it
-// is done only when most of the file is free.
-func (m *Member) defragment() {
-	const least = 16 << 20
-	if backend := m.etcd.Server.Backend(); backend.Size() > 2*backend.SizeInUse()+least {
-		if err := m.etcd.Server.Defragment(); err != nil {
-			klog.ErrorS(err, "Cannot defragment etcd")
 		}
 	}
 }

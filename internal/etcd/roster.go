@@ -50,7 +50,7 @@ func (r roster) admit(member string, size int, hasData bool) (next roster, rejoi
 		r.Joined = append(slices.Clone(r.Joined), member)
 		return r, false
 	case size-len(others)-1 > size/2:
-		r.Lost = append(others, member)
+		r.Lost = slices.Concat(others, []string{member})
 		return r, true
 	}
 	return roster{Format: rosterFormat, Token: strings.ToLower(rand.Text()), Size: size, Joined: []string{member}}, false
@@ -76,11 +76,12 @@ func (m *Member) read(ctx context.Context) (r roster, _ *corev1.ConfigMap, size 
 // enrol swaps in the roster that admits this member.
 func (m *Member) enrol(ctx context.Context) (roster, bool, error) {
 	last, configMap, size, err := m.read(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return last, false, err
-	} else if last.Format > rosterFormat {
+	case last.Format > rosterFormat:
 		return last, false, fmt.Errorf("ConfigMap %s is from a newer Ballast", rosterName)
-	} else if !slices.Contains(m.names(size), m.Name) {
+	case !slices.Contains(m.names(size), m.Name):
 		return last, false, errors.New("its StatefulSet no longer has this pod")
 	}
 	next, rejoin := last.admit(m.Name, size, wal.Exist(datadir.ToWALDir(m.dir(last))))

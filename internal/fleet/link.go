@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ballast-db/ballast/internal/names"
 	"github.com/ballast-db/ballast/internal/protocol"
 )
@@ -26,6 +28,10 @@ const (
 	// A link is redialled eagerly for a while after it was made or last worked, since the agent is then starting.
 	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
 	resend                            = time.Second
+	// keepFor saves the steps of one failover a handshake each.
+	keepFor = 2 * time.Second
+	// An agent is read no faster than this many lines a second, and believed for this many repairs and spans in each.
+	mostLines, mostRepairs, mostSpans = 100, 4, 32
 )
 
 type link struct {
@@ -38,7 +44,7 @@ type link struct {
 
 	mu   sync.Mutex
 	view View
-	// body is the encoded assignment that the agent should have, and tag its tag.
+	// tag is that of the assignment that the agent should have, and body that assignment until it does.
 	body []byte
 	tag  string
 	// abandon cancels the delivery in hand.
@@ -52,7 +58,7 @@ func (f *Fleet) open(db names.Database, pod string, target Target) *link {
 		changed: func() { f.changed(db) },
 		wake:    make(chan struct{}, 1),
 		view:    View{PodUID: target.PodUID},
-		client:  NewClient(db, target, f.identity, 0),
+		client:  newClient(db, target, f.identity, &http.Transport{IdleConnTimeout: keepFor}),
 	}
 	go l.listen(ctx)
 	go l.deliver(ctx)
@@ -111,16 +117,15 @@ func (l *link) stream(ctx context.Context) error {
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("no answer for %s", silenceLimit)) })
 	defer watchdog.Stop()
-	body, err := l.client.Call(ctx, http.MethodGet, protocol.ReportsPath, nil)
+	body, err := l.client.follow(ctx, protocol.ReportsPath)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	defer body.Close()
 	quiet := time.AfterFunc(quietLimit, func() { l.update(func(v *View) { v.QuietSince = time.Now().Add(-quietLimit) }) })
 	defer quiet.Stop()
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, protocol.MaxReport)
-	for lines.Scan() {
+	lines, pace := bufio.NewScanner(body), rate.NewLimiter(mostLines, 2*mostLines)
+	lines.Buffer(make([]byte, 1<<10), protocol.MaxReport)
+	for lines.Scan() && pace.Wait(ctx) == nil {
 		watchdog.Reset(silenceLimit)
 		quiet.Reset(quietLimit)
 		if len(lines.Bytes()) == 0 {
@@ -134,9 +139,10 @@ func (l *link) stream(ctx context.Context) error {
 		if report.Pod != l.pod {
 			return errors.New("another pod answers at its address")
 		}
+		report.Repairs, report.Spans = report.Repairs[max(0, len(report.Repairs)-mostRepairs):], report.Spans[max(0, len(report.Spans)-mostSpans):]
 		l.update(func(v *View) {
 			if v.Report, v.Silence, v.QuietSince = &report, "", (time.Time{}); report.Tag == l.tag {
-				v.Refusal = ""
+				v.Refusal, l.body = "", nil
 			}
 		})
 	}
@@ -151,7 +157,7 @@ func (l *link) assign(assignment protocol.Assignment) error {
 	assignment.Tag = fmt.Sprintf("%.12x", sha256.Sum256(untagged))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if assignment.Tag == l.tag {
+	if assignment.Tag == l.tag && (l.body != nil || l.view.Report == nil || l.view.Report.Tag == l.tag) {
 		return nil
 	}
 	if l.body, err = json.Marshal(assignment); err != nil {
@@ -163,8 +169,8 @@ func (l *link) assign(assignment protocol.Assignment) error {
 	return nil
 }
 
-// deliver sends the assignment whenever the agent reports another. That also covers a restarted agent, and an
-// abandoned delivery that arrives after its successor.
+// deliver sends the assignment while the agent reports another. If it does so again, after a restart or an abandoned
+// delivery that came late, that change has the assignment made again.
 func (l *link) deliver(ctx context.Context) {
 	for ctx.Err() == nil {
 		attempt, cancel := context.WithCancel(ctx)

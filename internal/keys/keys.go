@@ -4,7 +4,6 @@ package keys
 
 import (
 	"cmp"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -67,15 +66,6 @@ func (k Keys) Rotated(rotation record.Rotation) bool {
 func (k Keys) Digest() string {
 	encoded, _ := json.Marshal(k) // Bytes always encode.
 	return fmt.Sprintf("%.16x", sha256.Sum256(encoded))
-}
-
-// Sign returns the signature on an encoded record, whatever its white space. The key is one that no agent has and no
-// rotation replaces.
-func (k Keys) Sign(encoded json.RawMessage) string {
-	compact, _ := json.Marshal(encoded)
-	mac := hmac.New(sha256.New, k.Pair(AgentAuthority).Key)
-	mac.Write(compact)
-	return fmt.Sprintf("%x", mac.Sum(nil))
 }
 
 // AgentHost is the name on the agents' certificate. It is in no DNS, so the certificate opens nothing else.

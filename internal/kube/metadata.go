@@ -15,9 +15,9 @@ import (
 )
 
 // Metadata returns what a record keeps of its object's, so that the object can be made again as its tools knew it.
-// It leaves out all that changes with the status.
+// It leaves out all that changes with the status, and the owners: for one that had gone, the garbage collector would delete it.
 func Metadata(object metav1.ObjectMeta) json.RawMessage {
-	kept := metav1.ObjectMeta{CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations, OwnerReferences: object.OwnerReferences}
+	kept := metav1.ObjectMeta{CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations}
 	for _, entry := range object.ManagedFields {
 		if entry.Time = nil; entry.Subresource != "status" {
 			kept.ManagedFields = append(kept.ManagedFields, entry)
@@ -37,7 +37,7 @@ func objectMeta(name names.Database, owner record.Owner, metadata json.RawMessag
 	_ = json.Unmarshal(metadata, &object) // A record may have none.
 	return metav1.ObjectMeta{
 		Namespace: name.Namespace, Name: name.Name, UID: types.UID(owner.UID), Generation: owner.Generation, Finalizers: []string{names.Finalizer},
-		CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations, OwnerReferences: object.OwnerReferences, ManagedFields: object.ManagedFields,
+		CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations, ManagedFields: object.ManagedFields,
 	}
 }
 

@@ -76,7 +76,11 @@ func Read(db names.Database, configMap *corev1.ConfigMap) (*Stored, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ConfigMap %s %w: %w", configMap.Name, ErrBadRecord, err)
 	}
-	return &Stored{Record: *rec, Database: db, Typed: typed, InForce: spec.Resolve(typed), Pods: spec.Resolve(template), ConfigMap: configMap}, nil
+	stored := &Stored{Record: *rec, Database: db, Typed: typed, InForce: spec.Resolve(typed), Pods: spec.Resolve(template), ConfigMap: configMap}
+	if instances := stored.InForce.Instances; instances < 1 || instances > names.MaxInstances {
+		return nil, fmt.Errorf("ConfigMap %s %w: its spec has %d instances", configMap.Name, ErrBadRecord, instances)
+	}
+	return stored, nil
 }
 
 // Fetch reads a record from the host, past any cache.

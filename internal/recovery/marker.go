@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
@@ -35,6 +36,8 @@ type mark struct {
 	Format int    `json:"format"`
 	ID     string `json:"id"`
 	Serial int64  `json:"serial"`
+	// Home is the UID of the host's ConfigMap. Another one may have been restored along with etcd.
+	Home types.UID `json:"home"`
 }
 
 // covers reports whether the etcd with this mark is the one that had the other, and no older.
@@ -97,18 +100,21 @@ func (m *Marker) Admit(ctx context.Context, rebuild func(context.Context) error)
 		return err
 	}
 	// The host's is read first, since it is written last.
-	known, _, err := m.inHost(ctx)
+	known, home, err := m.inHost(ctx)
+	if err == nil && home.UID == "" {
+		home, err = m.ConfigMaps.Create(ctx, home, metav1.CreateOptions{})
+	}
 	if err != nil {
 		return err
 	}
-	if m.last, _, _, err = m.inEtcd(ctx); err != nil || m.last.covers(known) {
+	if m.last, _, _, err = m.inEtcd(ctx); err != nil || m.last.covers(known) && m.last.Home == home.UID {
 		return err
 	}
 	klog.InfoS("Etcd is new, or older than it was, so it is rebuilt from the records", "found", m.last, "expected", known)
 	if err := rebuild(ctx); err != nil {
 		return fmt.Errorf("rebuilding etcd from the records: %w", err)
 	}
-	m.last = mark{Format: markerFormat, ID: rand.Text()}
+	m.last = mark{Format: markerFormat, ID: rand.Text(), Home: home.UID}
 	if _, err := m.Etcd.Put(ctx, m.key(), m.last.String()); err != nil {
 		return err
 	}

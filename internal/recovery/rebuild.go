@@ -3,12 +3,10 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,7 +20,6 @@ import (
 	"github.com/ballast-db/ballast/internal/serving"
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
-	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
 )
 
 // Rebuilder writes to etcd what the host's records say.
@@ -82,7 +79,7 @@ func (r Rebuilder) stores(ctx context.Context, o *objects[*ballast.BackupStore])
 			return err
 		}
 		store := backupStore()
-		if err := cmp.Or(r.Scheme.Convert(external, store, nil), error(validation.ValidateBackupStore(store).ToAggregate())); err != nil {
+		if err := r.Scheme.Convert(external, store, nil); err != nil {
 			return err
 		}
 		store.Status.Conditions, recorded = serving.Creating(store, v1.ConditionReady), append(recorded, store)
@@ -97,27 +94,28 @@ func (r Rebuilder) stores(ctx context.Context, o *objects[*ballast.BackupStore])
 func (r Rebuilder) databases(ctx context.Context, o *objects[*ballast.Database]) error {
 	var (
 		recorded []*ballast.Database
-		// deleted holds the last Database of each name whose data is retained.
-		deleted = map[string]*ballast.Database{}
+		// last holds the last Database of each name, and retained whether that has been deleted.
+		last, retained = map[string]*ballast.Database{}, map[string]bool{}
 	)
 	err := r.records(ctx, names.ComponentLabel+"="+names.ComponentRecord, func(configMap *corev1.ConfigMap) error {
-		db, retained, err := r.recorded(configMap)
-		if err == nil && retained {
-			deleted[o.key(db)] = db
-		} else if err == nil {
+		db, deleted, err := r.recorded(configMap)
+		if err != nil {
+			return err
+		}
+		if last[o.key(db)], retained[o.key(db)] = db, deleted; !deleted {
 			recorded = append(recorded, db)
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return err
 	}
 	for _, db := range o.all {
-		last := deleted[o.key(db)]
-		if gone, failure := r.destroyed(ctx, db); gone || last != nil && !newer(db, last) && (db.UID != last.UID || db.DeletionTimestamp == nil) {
+		switch known := last[o.key(db)]; {
+		case known == nil && db.Status.ArchiveID != "":
+			err = errors.Join(err, o.remove(ctx, db, "it has had a record, and none is left to say that its spec is current"))
+		case retained[o.key(db)] && !newer(db, known) && (db.UID != known.UID || db.DeletionTimestamp == nil):
 			err = errors.Join(err, o.remove(ctx, db, "it has been deleted"))
-		} else {
-			err = errors.Join(err, failure)
 		}
 	}
 	return errors.Join(err, restore(ctx, o, recorded))
@@ -142,19 +140,10 @@ func (r Rebuilder) recorded(configMap *corev1.ConfigMap) (_ *ballast.Database, r
 	if len(stored.Topology.Rules) == 0 {
 		db.Status.Phase = ballast.Phase(v1.PhaseCreating)
 	}
-	return db, stored.Retained, validation.ValidateDatabase(db).ToAggregate()
-}
-
-// destroyed reports whether a Database has had data, of which neither a record nor a claim is left.
-func (r Rebuilder) destroyed(ctx context.Context, db *ballast.Database) (bool, error) {
-	name := names.Database{Namespace: db.Namespace, Name: db.Name}
-	if db.Status.ArchiveID == "" {
-		return false, nil
-	} else if _, err := r.Host.CoreV1().ConfigMaps(name.Namespace).Get(ctx, name.Record(), metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-		return false, err
+	if stored.InForce.Engine == nil {
+		return nil, false, errors.New("its engine is unknown")
 	}
-	claims, err := kube.Claims(ctx, r.Host.CoreV1(), name)
-	return err == nil && len(claims) == 0, err
+	return db, stored.Retained, nil
 }
 
 // newer reports whether etcd's object has what the record's has yet to get: a later spec, or it is a later namesake.

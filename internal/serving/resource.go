@@ -2,10 +2,13 @@ package serving
 
 import (
 	"context"
+	"strconv"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 )
@@ -32,6 +35,17 @@ func (r *Resource) ShortNames() []string { return r.Short }
 
 // Categories leaves out "all", so that kubectl delete all spares databases.
 func (*Resource) Categories() []string { return []string{"ballast"} }
+
+// Watch has a client list again that comes from a later revision than etcd's, as all do once that has been rebuilt. It
+// would hear nothing until etcd had caught up.
+func (r *Resource) Watch(ctx context.Context, options *internalversion.ListOptions) (watch.Interface, error) {
+	if from, _ := strconv.ParseUint(options.ResourceVersion, 10, 64); from > 0 {
+		if now, err := r.Storage.Storage.GetCurrentResourceVersion(ctx); err == nil && from > now {
+			return nil, apierrors.NewResourceExpired("Ballast's etcd has been rebuilt since that resource version")
+		}
+	}
+	return r.Store.Watch(ctx, options)
+}
 
 // Delete implements rest.GracefulDeleter.
 func (r *Resource) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/pki"
 )
 
@@ -36,11 +37,16 @@ type certifier struct {
 }
 
 // start returns once there is a certificate to serve.
-func (c *certifier) start(ctx context.Context) error {
+func (c *certifier) start(ctx context.Context, fail context.CancelCauseFunc) error {
 	if err := c.renew(); err != nil {
 		return err
 	}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		// Servers with different authorities would neither share an etcd nor agree on the caBundle.
+		if now, err := kube.Authority(ctx, c.host.CoreV1().Secrets(c.namespace), authoritySecret); err == nil && !bytes.Equal(now.Certificate, c.authority.Certificate) {
+			fail(fmt.Errorf("starting again, since Secret %s has been replaced", authoritySecret))
+			return
+		}
 		if err := c.renew(); err != nil {
 			klog.ErrorS(err, "Cannot renew the serving certificate")
 		}

@@ -67,7 +67,7 @@ func (o *options) checkOutsideEtcd() error {
 			return fmt.Errorf("--etcd-servers: %q must start with https://", server)
 		}
 	}
-	if transport.TrustedCAFile == "" {
+	if len(transport.ServerList) > 0 && transport.TrustedCAFile == "" {
 		return errors.New("--etcd-servers needs --etcd-cafile, and usually --etcd-certfile and --etcd-keyfile")
 	}
 	return nil

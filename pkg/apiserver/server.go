@@ -52,6 +52,9 @@ func (o *options) run(ctx context.Context) error {
 }
 
 func (o *options) serve(ctx context.Context, fail context.CancelCauseFunc) error {
+	if err := o.checkOutsideEtcd(); err != nil {
+		return err
+	}
 	host, err := o.hostClient()
 	if err != nil {
 		return err
@@ -65,14 +68,15 @@ func (o *options) serve(ctx context.Context, fail context.CancelCauseFunc) error
 		// The member must not take its own stop for a fault.
 		defer func() { fail(nil); member.Close() }()
 		transport.ServerList, err = []string{member.Address()}, member.Start(ctx, fail)
-	} else {
-		err = o.checkOutsideEtcd()
 	}
 	if err := cmp.Or(err, errors.Join(o.Validate()...)); err != nil {
 		return err
 	}
-	config, err := o.config(ctx, host, authority)
+	config, err := o.config(ctx, fail, host, authority)
 	if err != nil {
+		return err
+	}
+	if err := withdrawWith(ctx, o.namespace, host, config.SharedInformerFactory); err != nil {
 		return err
 	}
 	marker, err := o.recover(ctx, host, config.RESTOptionsGetter)
@@ -120,10 +124,10 @@ func (o *options) hostClient() (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-func (o *options) config(ctx context.Context, host kubernetes.Interface, authority *pki.Authority) (*server.RecommendedConfig, error) {
+func (o *options) config(ctx context.Context, fail context.CancelCauseFunc, host kubernetes.Interface, authority *pki.Authority) (*server.RecommendedConfig, error) {
 	if o.SecureServing.ServerCert.CertKey.CertFile == "" {
 		certificates := &certifier{host: host, authority: authority, lifetime: o.lifetime, namespace: o.namespace, file: filepath.Join(o.runDir, "serving.pem")}
-		if err := certificates.start(ctx); err != nil {
+		if err := certificates.start(ctx, fail); err != nil {
 			return nil, err
 		}
 		o.SecureServing.ServerCert.CertKey = genericoptions.CertKey{CertFile: certificates.file, KeyFile: certificates.file}

@@ -149,12 +149,15 @@ func lead(ctx context.Context, config control.Config, meters control.Meters, exp
 	}
 	exported.world.Store(world)
 	defer exported.world.CompareAndSwap(world, nil)
-	var loops sync.WaitGroup
+	var (
+		loops sync.WaitGroup
+		rush  control.Rush
+	)
 	for _, loop := range []control.Loop{
 		topology.New(world), salvage.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
 		store.New(world), backup.New(world), backup.NewInventory(world),
 	} {
-		loops.Go(func() { loop.Run(ctx, meters) })
+		loops.Go(func() { loop.Run(ctx, meters, &rush) })
 	}
 	loops.Wait()
 }

@@ -51,19 +51,24 @@ func residentMiB(t *h.T, pod, program string) float64 {
 
 func statusOf(t *h.T, pod, program string) procfs.ProcStatus {
 	t.Helper()
+	status, err := processOf(t, pod, program).NewStatus()
+	t.OK(err)
+	return status
+}
+
+func processOf(t *h.T, pod, program string) procfs.Proc {
+	t.Helper()
 	all, err := procfs.AllProcs()
 	t.OK(err)
 	for _, process := range all {
 		command, _ := process.CmdLine()
 		environment, _ := process.Environ()
 		if len(command) > 0 && strings.HasSuffix(command[0], "/"+program) && slices.Contains(environment, "HOSTNAME="+pod) {
-			status, err := process.NewStatus()
-			t.OK(err)
-			return status
+			return process
 		}
 	}
 	t.Fatalf("no %s runs in a pod named %s", program, pod)
-	return procfs.ProcStatus{}
+	return procfs.Proc{}
 }
 
 // alone runs a measurement on a database that is gone before the next one starts.

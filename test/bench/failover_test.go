@@ -15,6 +15,8 @@ type fault struct {
 	name         string
 	target       float64
 	besideLeader bool
+	// silent is set if the primary is given up for its silence.
+	silent bool
 	// inject returns what undoes the fault, if anything must.
 	inject func(t *h.T, primary string) func()
 }
@@ -28,14 +30,14 @@ const replicaFault, silenceTarget = "a replica's node powered off", 3.5
 func TestFailover(test *testing.T) {
 
 	for _, f := range []fault{
-		{"switchover", 1, false, func(t *h.T, _ string) func() { t.Start("switchover", ""); return nil }},
-		{"primary's pod deleted", 1.5, false, func(t *h.T, pod string) func() { t.Kubectl("delete", "pod", pod, "--wait=false"); return nil }},
-		{"engine killed", 1.5, false, func(t *h.T, pod string) func() { t.Container(pod).Signal(h.Engine, syscall.SIGKILL); return nil }},
-		{"primary's node frozen", silenceTarget, false, onNode("freeze")},
-		{"primary's node cut off", silenceTarget, false, onNode("cut")},
-		{"primary's node powered off", silenceTarget, false, onNode("kill")},
-		{"cut off with the leading controller", 10, true, onNode("cut")},
-		{replicaFault, 0.5, false, func(t *h.T, pod string) func() { return onNode("kill")(t, t.Others(pod)[0]) }},
+		{"switchover", 1, false, false, func(t *h.T, _ string) func() { t.Start("switchover", ""); return nil }},
+		{"primary's pod deleted", 1.5, false, false, func(t *h.T, pod string) func() { t.Kubectl("delete", "pod", pod, "--wait=false"); return nil }},
+		{"engine killed", 1.5, false, false, func(t *h.T, pod string) func() { t.Container(pod).Signal(h.Engine, syscall.SIGKILL); return nil }},
+		{"primary's node frozen", silenceTarget, false, true, onNode("freeze")},
+		{"primary's node cut off", silenceTarget, false, true, onNode("cut")},
+		{"primary's node powered off", silenceTarget, false, true, onNode("kill")},
+		{"cut off with the leading controller", 10, true, false, onNode("cut")},
+		{replicaFault, 0.5, false, false, func(t *h.T, pod string) func() { return onNode("kill")(t, t.Others(pod)[0]) }},
 	} {
 		alone(test, f.name, func(t *h.T) {
 			t.Create()
@@ -55,7 +57,7 @@ func measure(t *h.T, f fault) []*figure {
 	for run := range runs {
 		primary := t.MovePrimary(f.besideLeader)
 		// Failovers that keep coming within 30 s of each other are meant to take longer.
-		if run == 3 && f.target == silenceTarget {
+		if run == 3 && f.silent {
 			time.Sleep(time.Until(silenced.Add(31 * time.Second)))
 		}
 		writer := t.Write("")

@@ -78,12 +78,6 @@ func TestDatabasesOutliveBallast(test *testing.T) {
 	})
 }
 
-// The Service has no selector: it leads to the address of the cluster's hub, where the test itself runs.
-const outsideEtcd = `{apiVersion: v1, kind: Service, metadata: {name: etcd}, spec: {clusterIP: None}}
----
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: etcd, labels: {kubernetes.io/service-name: etcd}},
-  addressType: IPv4, endpoints: [{addresses: [10.77.0.1]}], ports: [{port: 12379}]}`
-
 // startEtcd runs an etcd that demands a client certificate, and returns the directory with the certificates.
 func startEtcd(t *h.T) string {
 	dir := t.TempDir()
@@ -97,7 +91,7 @@ func startEtcd(t *h.T) string {
 		t.OK(os.WriteFile(file(name+".crt"), pair.Certificate, 0o600))
 		t.OK(os.WriteFile(file(name+".key"), pair.Key, 0o600))
 	}
-	t.Apply(outsideEtcd)
+	t.Expose("etcd", 12379)
 	etcd := exec.Command("etcd", "--data-dir", t.TempDir(), "--listen-peer-urls", "http://127.0.0.1:12380",
 		"--listen-client-urls", "https://10.77.0.1:12379", "--advertise-client-urls", "https://10.77.0.1:12379",
 		"--cert-file", file("server.crt"), "--key-file", file("server.key"), "--trusted-ca-file", file("ca.crt"), "--client-cert-auth")

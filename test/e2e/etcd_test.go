@@ -75,7 +75,10 @@ func TestBallastOutlivesItsEtcd(test *testing.T) {
 		unharmed(t)
 	})
 	t.Step("an empty one is filled before it serves, and a GitOps tool goes on as before", func(t *h.T) {
+		t.Recreate([]string{"configmap/nightly-store"})
+		seen := t.Field("db/shop", "{.metadata.resourceVersion}")
 		t.OnEtcdVolumes("rm -r ./*")
+		t.Contains(t.Refused("", "get", "--raw", "/apis/ballast.db/v1/databases?watch=1&timeoutSeconds=1&resourceVersion="+seen+"000"), "has been rebuilt")
 		unharmed(t)
 		apply(t, "instances: 3", "parameters: {work_mem: 8MB}")
 		everywhere(t, "work_mem", "8MB")

@@ -5,23 +5,19 @@ package e2e
 import (
 	"cmp"
 	"crypto/tls"
-	"encoding/base64"
 	"encoding/json"
-	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ballast-db/ballast/internal/archive/remote"
-	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/protocol"
 	h "github.com/ballast-db/ballast/test/harness"
 )
@@ -136,7 +132,10 @@ func TestTenantsAreKeptApart(test *testing.T) {
 		})
 	})
 	t.Step("the host's webhooks see subresources", func(t *h.T) {
-		refuseByWebhook(t)
+		t.Webhook("Validating", "kubernetes.io/metadata.name: "+t.Namespace, "apiGroups: [ballast.db], apiVersions: [v1], operations: [CREATE, CONNECT], resources: [databases/*]",
+			func(*admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
+				return admissionv1.AdmissionResponse{Result: &metav1.Status{Message: "not on a Friday"}}
+			})
 		for _, command := range []string{"credentials", "restart", "backup", "connect"} {
 			t.Eventually(command+" is refused", func() error {
 				args := []string{"create", "--raw", t.Subresource(command) + "?dryRun=All", "-f", "-"}
@@ -188,32 +187,4 @@ func TestTenantsAreKeptApart(test *testing.T) {
 		_, err = store.Survey(t.Context(), t.About("other").Record().ArchiveID())
 		t.Equal("another's archive opens", err == nil, false)
 	})
-}
-
-func refuseByWebhook(t *h.T) {
-	authority, err := pki.NewAuthority("webhook", pki.Year, time.Now())
-	t.OK(err)
-	pair, err := authority.Issue(pki.Subject{Name: "webhook", Hosts: []string{"webhook." + t.Namespace + ".svc"}}, time.Now())
-	t.OK(err)
-	certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
-	t.OK(err)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review struct{ Request struct{ UID string } }
-		_ = json.NewDecoder(r.Body).Decode(&review)
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-			"response": map[string]any{"uid": review.Request.UID, "allowed": false, "status": map[string]string{"message": "not on a Friday"}}})
-	}))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	server.Listener, err = net.Listen("tcp", "10.77.0.1:12443")
-	t.OK(err)
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	t.Apply(strings.NewReplacer("etcd", "webhook", "12379", "12443").Replace(outsideEtcd))
-	t.ApplyGlobal(fmt.Sprintf(`---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %[1]s}, webhooks: [{
-  name: friday.example.com, sideEffects: None, admissionReviewVersions: [v1], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
-  clientConfig: {service: {namespace: %[1]s, name: webhook, port: 12443}, caBundle: %[2]s},
-  rules: [{apiGroups: [ballast.db], apiVersions: [v1], operations: [CREATE, CONNECT], resources: [databases/*]}]}]}`,
-		t.Namespace, base64.StdEncoding.EncodeToString(authority.Certificate)))
 }

@@ -90,6 +90,9 @@ func TestRights(test *testing.T) {
 			"spec.pod.serviceAccountName", "may not impersonate serviceaccounts/default", "spec.pod.imagePullSecrets[0]", "may not get secrets/registry")
 		t.Apply(manifest, "--as", "edit")
 		t.AwaitField("statefulset/shop", "{.spec.template.spec.serviceAccountName} {.spec.template.spec.imagePullSecrets[0].name}", "default registry")
+		t.Kubectl("patch", "db", "shop", "--as", "bare", "-p", `{"spec": {"instances": 5}}`)
+		t.Contains(t.Refused("", "patch", "db", "shop", "--as", "bare", "-p", `{"spec": {"image": "example.com/mine:18", "pod": {"labels": {"a": "b"}}}}`),
+			"spec.image", "spec.pod.labels", "may not create pods", "may not impersonate serviceaccounts/default")
 	})
 	t.Step("Ballast's programs have few rights", func(t *h.T) {
 		for _, question := range []string{

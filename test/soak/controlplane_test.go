@@ -60,3 +60,22 @@ func TestEverythingComesBackFromAPowerCut(test *testing.T) {
 	t.BackUp()
 	t.Finish(writer)
 }
+
+func TestTheAPIServersAuthorityAndMarkerAreReplaced(test *testing.T) {
+	t := h.New(test)
+	t.Create()
+	writer, containers, uid, id := t.Write(""), t.Incarnations(), t.Database().UID, t.StoreID()
+	// As when Ballast's namespace is restored: the marker is as old as etcd, and only its UID tells.
+	marker := t.Kubectl("-n", h.System, "get", "configmap", "ballast-store-marker", "-o", "json")
+	_, err := t.Try(marker, "-n", h.System, "replace", "--force", "-f", "-")
+	t.OK(err)
+	t.Kubectl("-n", h.System, "delete", "secret", "ballast-apiserver-ca")
+	t.Eventually("the servers have started again, and rebuilt etcd", func() error { return h.Same("another", t.StoreID() != id, true) })
+	t.AwaitRollout(h.APIServer)
+	t.Eventually("the host trusts the new authority", func() error {
+		return h.Same("caBundle", t.Field("apiservice/v1.ballast.db", "{.spec.caBundle}"), t.Field("secret/ballast-apiserver-ca", `{.data.tls\.crt}`, "-n", h.System))
+	})
+	t.AwaitReady()
+	t.Equal("uid and containers", []any{t.Database().UID, t.Incarnations()}, []any{uid, containers})
+	t.Finish(writer)
+}

@@ -33,8 +33,8 @@ rules:
 # Finding an agent for a live subresource, and recording who has used one.
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-# Its own caBundle.
-- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.ballast.db], verbs: [get, patch]}
+# Setting its own caBundle, and withdrawing when its namespace is deleted.
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.ballast.db], verbs: [get, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -39,7 +39,7 @@ type loop struct {
 // New returns the backup loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "backup", Workers: 32, Delay: 100 * time.Millisecond, Timeout: storeLimit,
+		Name: "backup", Workers: 64, Share: 8, Delay: 100 * time.Millisecond, Timeout: storeLimit,
 		Sync:    loop{w, &sync.Map{}, &control.Slots{}}.sync,
 		Sources: []control.Source{&w.Reports, w.Databases, w.Backups, w.ConfigMaps, w.Jobs, w.Pods, w.ConfigMaps.Beside(w.StoreSecrets), w.ConfigMaps.Beside(w.BackupStores)},
 	}

@@ -30,7 +30,7 @@ type inventory struct {
 func NewInventory(w *control.World) control.Loop {
 	known := &sync.Map{}
 	return control.Loop{
-		Name: "inventory", Workers: 4, Delay: 500 * time.Millisecond, Timeout: storeLimit,
+		Name: "inventory", Workers: 16, Share: 2, Delay: 500 * time.Millisecond, Timeout: storeLimit,
 		Sources: []control.Source{w.BackupStores, w.StoreSecrets, w.BackupStores.Beside(w.Backups), w.BackupStores.Beside(w.ConfigMaps), w.BackupStores.Beside(w.Databases)},
 		Sync: func(ctx context.Context, key names.Database) (time.Duration, error) {
 			store := w.BackupStores.Get(key.Namespace, key.Name)
@@ -85,9 +85,12 @@ func (i *inventory) sync(ctx context.Context, l lister, store *v1.BackupStore) e
 		}
 	}
 	var errs []error
+	held := 0
 	for _, id := range i.ids {
-		if !slices.Contains(tended, id) {
-			errs = append(errs, i.list(ctx, l, id))
+		if !slices.Contains(tended, id) && held < mostListed {
+			if errs = append(errs, i.list(ctx, l, id)); i.surveys[id] != nil {
+				held += 1 + len(i.surveys[id].Backups)
+			}
 		}
 	}
 	return errors.Join(errs...)

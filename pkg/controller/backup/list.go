@@ -22,6 +22,9 @@ import (
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
+// mostListed bounds the Backups that a namespace gets from its stores, which say what they like.
+const mostListed = 5000
+
 // lister makes a namespace's Backups say what a store holds.
 type lister struct {
 	*control.World
@@ -56,13 +59,19 @@ func (l lister) list(ctx context.Context, survey *archive.Survey, unverified fun
 			err = errors.Join(err, l.DeleteBackup(ctx, object))
 		}
 	}
-	for _, b := range survey.Backups {
+	room := mostListed - len(l.Backups.In(l.namespace))
+	for _, b := range slices.Backward(survey.Backups) {
 		describe := func(s *v1.BackupStatus) { l.describe(s, survey, b, unverified(survey, b.ID)) }
 		if object := objects[b.ID]; object != nil {
 			err = errors.Join(err, update(ctx, l.World, object, describe))
 		} else if exists && survey.Name != "" {
-			err = errors.Join(err, l.create(ctx, survey, b, describe))
+			if room--; room >= 0 {
+				err = errors.Join(err, l.create(ctx, survey, b, describe))
+			}
 		}
+	}
+	if room < 0 && exists {
+		l.EventOn("BackupStore", store, corev1.EventTypeWarning, "TooManyBackups", fmt.Sprintf("the namespace has %d Backups, so no more are listed", mostListed))
 	}
 	return false, err
 }

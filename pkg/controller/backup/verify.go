@@ -43,7 +43,10 @@ type trial struct {
 func (p *pass) takeSlot() bool {
 	var busy []names.Database
 	for _, job := range p.Jobs.In(metav1.NamespaceAll) {
-		if _, over := outcome(job, podOf(p.World, job)); !over && job.DeletionTimestamp == nil {
+		pod := podOf(p.World, job)
+		// Its own database may be in no state to give it up.
+		stuck := pending(pod) && time.Since(job.CreationTimestamp.Time) > startLimit
+		if _, over := outcome(job, pod); !over && !stuck && job.DeletionTimestamp == nil {
 			busy = append(busy, names.Database{Namespace: job.Namespace, Name: job.Labels[names.DatabaseLabel]})
 		}
 	}

@@ -24,6 +24,9 @@ import (
 // nodeRecheck is how often the node of a silent replica is looked at.
 const nodeRecheck = 5 * time.Second
 
+// slotLimit is how long one roll may hold up those of other databases.
+const slotLimit = 30 * time.Minute
+
 // The causes of the Operations that carry out a plan begin with one of these.
 const editCause, windowCause = "the spec calls for ", "the maintenance window is open for "
 
@@ -98,7 +101,7 @@ func (p *pass) startRolling(ctx context.Context, plan change.Plan, opened time.T
 	if !opened.IsZero() {
 		var busy []names.Database
 		for _, op := range p.Operations.In(metav1.NamespaceAll) {
-			if ended(op) || !strings.HasPrefix(op.Spec.Cause, windowCause) {
+			if ended(op) || !strings.HasPrefix(op.Spec.Cause, windowCause) || time.Since(control.Requested(op)) > slotLimit {
 				continue
 			}
 			// One that is paused would hold its slot for ever.

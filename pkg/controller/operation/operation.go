@@ -37,7 +37,7 @@ const (
 func New(w *control.World) control.Loop {
 	reading, slots := &surveys{}, &control.Slots{}
 	return control.Loop{
-		Name: "operation", Workers: 4, Delay: 200 * time.Millisecond,
+		Name: "operation", Workers: 8, Share: 2, Delay: 200 * time.Millisecond,
 		Sources: []control.Source{&w.Reports, &w.Outcomes, w.Databases, w.Operations, w.ConfigMaps, w.Pods, w.Claims, w.StatefulSets, w.Services, w.Backups},
 		Sync: func(ctx context.Context, db names.Database) (time.Duration, error) {
 			return (&pass{World: w, db: db, surveys: reading, slots: slots}).sync(ctx)
@@ -160,7 +160,10 @@ func (p *pass) advance(ctx context.Context) error {
 			return err
 		}
 	}
-	if op == nil || string(op.UID) != running.UID || ended(op) {
+	if lost := op == nil || string(op.UID) != running.UID; lost || ended(op) {
+		if lost {
+			p.Event(p.db, p.stored.Owner.UID, corev1.EventTypeWarning, "OperationLost", "Operation "+running.Name+" has vanished while it ran, and may have left its work unfinished")
+		}
 		return p.swap(ctx, func(r *record.Record) {
 			r.Operation = nil
 			r.Journal = slices.DeleteFunc(slices.Clone(r.Journal), func(e record.Entry) bool { return e.Done && asked(running, e) })

@@ -18,7 +18,9 @@ const confirmLimit = 2 * time.Minute
 func (p *pass) reconfigure(ctx context.Context, op *v1.Operation) (progress, error) {
 	if plan := p.Plan(p.stored, nil); plan.Reconfigures() {
 		return waiting("starting"), p.swap(ctx, func(r *record.Record) {
-			retune(r, plan.Reloaded)
+			if retune(r, plan.Reloaded); plan.Start {
+				r.Images.Agent = p.AgentImage
+			}
 			r.Applied, r.Stopped, r.Operation.Started = p.stored.InForce.Online(), p.stored.InForce.Stopped, time.Now()
 		})
 	}

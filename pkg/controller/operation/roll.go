@@ -69,10 +69,10 @@ func (p *pass) release(ctx context.Context, op *v1.Operation) (progress, error) 
 	}
 	return waiting("starting"), p.swap(ctx, func(r *record.Record) {
 		mark := r.Template.Restart
-		if asked {
+		if asked || plan.NewAgent {
 			mark = string(op.UID)
 		}
-		r.Template, r.Images, r.Applied = p.stored.InForce.Template(r.Spec, plan.Engine.Image, mark), plan.Images(p.AgentImage), p.stored.InForce.Online()
+		r.Template, r.Images, r.Applied = p.stored.InForce.Template(r.Spec, plan.Engine.Image, mark), plan.Images(), p.stored.InForce.Online()
 		r.Operation.Started, r.Operation.Task = time.Now(), record.Task{}
 		if retune(r, plan.Parameters); plan.Major {
 			r.Operation.Upgrade = record.Upgrade{From: r.DataSeries(), To: plan.Engine.Series}

@@ -40,7 +40,7 @@ type loop struct {
 // New returns the salvage loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "salvage", Workers: 4, Delay: 500 * time.Millisecond, Sync: loop{w}.sync, Sources: []control.Source{w.ConfigMaps, w.Secrets, w.Pods, w.Claims, &w.Reports},
+		Name: "salvage", Workers: 8, Share: 2, Delay: 500 * time.Millisecond, Sync: loop{w}.sync, Sources: []control.Source{w.ConfigMaps, w.Secrets, w.Pods, w.Claims, &w.Reports},
 	}
 }
 
@@ -145,7 +145,7 @@ func (s *salvage) ask(ctx context.Context, disown string, pod *corev1.Pod) (*rec
 	err = json.NewDecoder(io.LimitReader(body, protocol.MaxAssignment)).Decode(&answer)
 	copied, failure := record.Decode(answer.Record)
 	claim := s.Claims.Get(s.db.Namespace, names.Claim(pod.Name))
-	if err != nil || failure != nil || claim == nil || !hmac.Equal([]byte(answer.Signature), []byte(s.keys.Sign(answer.Record))) {
+	if err != nil || failure != nil || claim == nil || !hmac.Equal([]byte(answer.Signature), []byte(s.Sign(s.db, answer.Record))) {
 		return nil, topology.Member{}
 	}
 	return copied, topology.Member{Pod: pod.Name, Claim: string(claim.UID), Volume: answer.Volume}

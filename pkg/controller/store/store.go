@@ -30,8 +30,8 @@ const probeEvery, probeAgain, probeLimit = time.Minute, 2 * time.Second, 20 * ti
 func New(w *control.World) control.Loop {
 	states := &sync.Map{}
 	return control.Loop{
-		Name: "store", Workers: 8, Delay: 100 * time.Millisecond,
-		Sources: []control.Source{w.BackupStores, w.StoreSecrets, w.StoreServices, w.StoreDeployments, &w.Doubts},
+		Name: "store", Workers: 16, Share: 2, Delay: 100 * time.Millisecond,
+		Sources: []control.Source{w.BackupStores, w.StoreRecords, w.StoreSecrets, w.StoreServices, w.StoreDeployments, &w.Doubts},
 		Sync: func(ctx context.Context, key names.Database) (time.Duration, error) {
 			object := w.BackupStores.Get(key.Namespace, key.Name)
 			if object == nil {
@@ -99,6 +99,9 @@ func (p *pass) sync(ctx context.Context) (time.Duration, error) {
 
 func (p *pass) version() string {
 	version := fmt.Sprint(p.object.UID, p.object.Generation, spec.Digest(kube.Metadata(p.object.ObjectMeta)), time.Now().Hour())
+	if record := p.StoreRecords.Get(p.store.Namespace, p.store.Child()); record != nil {
+		version += " record " + record.ResourceVersion
+	}
 	if secret := p.StoreSecrets.Get(p.store.Namespace, p.store.Child()); secret != nil {
 		version += " secret " + secret.ResourceVersion
 	}

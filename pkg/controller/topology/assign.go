@@ -21,9 +21,10 @@ func (l loop) assign(stored *kube.Stored, instances []control.Instance) error {
 		assignment.PrimaryIP = source.Pod.Status.PodIP
 		assignment.PrimaryServes = source.Is(leader) && source.Report.Serving && source.Report.Epoch == stored.Topology.Epoch
 	}
+	assignment.Signature = l.Sign(db, assignment.Record)
 	secrets := l.Keys(stored)
 	if secrets != nil {
-		assignment.Access, assignment.Signature = access(stored, secrets), secrets.Sign(assignment.Record)
+		assignment.Access = access(stored, secrets)
 	}
 	if policy := stored.InForce.Backup; policy != nil {
 		assignment.Archiving, assignment.Flush = true, l.Flushes(db)

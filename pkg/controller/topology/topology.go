@@ -25,7 +25,7 @@ type loop struct {
 // New returns the topology loop.
 func New(w *control.World) control.Loop {
 	return control.Loop{
-		Name: "topology", Workers: 16, Sync: loop{w, &sync.Map{}}.sync,
+		Name: "topology", Workers: 16, Urgent: true, Sync: loop{w, &sync.Map{}}.sync,
 		Sources: []control.Source{w.ConfigMaps, w.Secrets, w.Services, w.Pods, w.Claims, &w.Reports, w.ConfigMaps.Beside(w.StoreSecrets)},
 	}
 }

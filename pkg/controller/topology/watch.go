@@ -21,9 +21,9 @@ const (
 
 // watch holds one database's timers. They start afresh in each term, which can only delay a step.
 type watch struct {
-	// silent is since when the leader has not been heard, or zero.
-	silent time.Time
-	leader rules.Member
+	// silent is since when the leader has not been heard, or zero, and due when that has lasted long enough.
+	silent, due time.Time
+	leader      rules.Member
 	// election is the step that the election is in, since stepped. Both are zero with no election.
 	election electionStep
 	stepped  time.Time
@@ -85,7 +85,7 @@ func (w *watch) suspect(stored *kube.Stored, instances []control.Instance, now t
 	}
 	patience := w.patience(stored.InForce.FailoverAfter, w.silent)
 	witnesses := slices.DeleteFunc(slices.Clone(instances), func(i control.Instance) bool { return i.Report == nil || i.Report.Data != rules.Present })
-	if now.Sub(w.silent) < patience || len(witnesses) == 0 ||
+	if w.due = w.silent.Add(patience); now.Before(w.due) || len(witnesses) == 0 ||
 		slices.ContainsFunc(witnesses, func(i control.Instance) bool { return i.Report.SilentEpoch != epoch }) {
 		return ""
 	}
@@ -132,10 +132,10 @@ func (w *watch) took(step rules.Step, s rules.Snapshot, now time.Time) {
 
 // again says how soon a timer may run out.
 func (w *watch) again(now time.Time) time.Duration {
-	fresh := func(since time.Time) bool { return now.Sub(since) < time.Minute }
-	switch {
-	case fresh(w.silent) || fresh(w.stepped):
-		return 50 * time.Millisecond
+	switch wait := w.due.Sub(now); {
+	// A moment late is for a timer that ran out during the look.
+	case wait > -500*time.Millisecond && !w.silent.IsZero() && w.stepped.IsZero():
+		return min(max(wait, 50*time.Millisecond), 500*time.Millisecond)
 	case len(w.missing) > 0 || !w.silent.IsZero() || !w.stepped.IsZero():
 		return 500 * time.Millisecond
 	}

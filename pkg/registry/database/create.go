@@ -47,6 +47,9 @@ type surroundings struct {
 // beginCreate runs before the strategy, and repeats its checks so that all faults are reported at once.
 func (a *admitter) beginCreate(ctx context.Context, object runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
 	db := object.(*ballast.Database)
+	if err := serving.Invalid("Database", db.Name, validation.Oversized(&db.Spec)); err != nil {
+		return nil, err
+	}
 	around, err := a.look(ctx, db)
 	if err != nil {
 		return nil, apierrors.NewServiceUnavailable("cannot check the Database against the cluster: " + err.Error())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,7 +29,12 @@ func (a *admitter) refuse(ctx context.Context, db *ballast.Database, last spec.S
 		return serving.Invalid("Database", db.Name, known...)
 	}
 	next := meaning(db)
-	uses := slices.Concat(podUses(next.Pod.Spec, last.Pod.Spec), backupUses(next, last), readUses(next, last))
+	uses, checked := codeUses(next, last), last
+	if len(uses) > 0 {
+		// The caller's own code gets all that the pods do.
+		checked = spec.Spec{From: last.From}
+	}
+	uses = slices.Concat(uses, podUses(next.Pod.Spec, checked.Pod.Spec), backupUses(next, checked), readUses(next, checked))
 	denied, err := a.CheckUses(ctx, db.Namespace, uses...)
 	if err != nil {
 		return err
@@ -41,6 +47,20 @@ func (a *admitter) refuse(ctx context.Context, db *ballast.Database, last spec.S
 		a.warnOfStores(ctx, uses)
 	}
 	return err
+}
+
+// codeUses is for what makes a pod the caller's own: its image, or the labels and annotations that Services, network
+// policies and injectors go by.
+func codeUses(next, last spec.Spec) (uses []serving.Use) {
+	use := func(changed bool, path ...string) {
+		if changed {
+			uses = append(uses, serving.Use{Path: field.NewPath("spec", path...), Verb: "create", Resource: "pods"})
+		}
+	}
+	use(next.Image != "" && next.Image != last.Image, "image")
+	use(len(next.Pod.Labels) > 0 && !maps.Equal(next.Pod.Labels, last.Pod.Labels), "pod", "labels")
+	use(len(next.Pod.Annotations) > 0 && !maps.Equal(next.Pod.Annotations, last.Pod.Annotations), "pod", "annotations")
+	return uses
 }
 
 func podUses(next, last corev1.PodSpec) (uses []serving.Use) {

@@ -17,6 +17,7 @@ import (
 	"github.com/ballast-db/ballast/internal/change"
 	"github.com/ballast-db/ballast/internal/kube"
 	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/serving"
 	"github.com/ballast-db/ballast/internal/spec"
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 	"github.com/ballast-db/ballast/pkg/apis/ballast/validation"
@@ -27,6 +28,8 @@ func (a *admitter) beginUpdate(ctx context.Context, object, oldObject runtime.Ob
 	db, old, finish := object.(*ballast.Database), oldObject.(*ballast.Database), func(context.Context, bool) {}
 	if inherit(&db.Spec, &old.Spec); equality.Semantic.DeepEqual(db.Spec, old.Spec) {
 		return finish, nil
+	} else if err := serving.Invalid("Database", db.Name, validation.Oversized(&db.Spec)); err != nil {
+		return nil, err
 	}
 	next, last := meaning(db), meaning(old)
 	around, err := a.lookAgain(ctx, old, next)

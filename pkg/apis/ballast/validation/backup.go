@@ -16,6 +16,9 @@ import (
 
 // ValidateBackup checks a new Backup.
 func ValidateBackup(backup *ballast.Backup) field.ErrorList {
+	if encodedSize(backup.Spec) > maxSpecBytes {
+		return field.ErrorList{field.TooLong(field.NewPath("spec"), "", maxSpecBytes)}
+	}
 	return append(apivalidation.ValidateObjectMeta(&backup.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")),
 		requireReference(input.Trim(backup.Spec.Database), field.NewPath("spec", "database"), "Database")...)
 }

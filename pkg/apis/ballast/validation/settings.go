@@ -12,14 +12,7 @@ import (
 	v1 "github.com/ballast-db/ballast/pkg/apis/ballast/v1"
 )
 
-const mostParameters = 256
-
 func validateParameters(typed map[string]v1.Scalar, meant spec.Spec, path *field.Path) (errs field.ErrorList) {
-	if len(typed) > mostParameters {
-		return field.ErrorList{field.TooMany(path, len(typed), mostParameters)}
-	} else if meant.Series == "" {
-		return nil
-	}
 	spelt := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(typed)) {
 		value := typed[key]

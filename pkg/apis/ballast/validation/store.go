@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/ballast-db/ballast/internal/archive"
@@ -19,13 +20,14 @@ import (
 
 // ValidateBackupStore checks a new BackupStore.
 func ValidateBackupStore(store *ballast.BackupStore) field.ErrorList {
-	return append(apivalidation.ValidateObjectMeta(&store.ObjectMeta, true, validateName, field.NewPath("metadata")), validateStore(spec.ExternalStore(&store.Spec))...)
+	return slices.Concat(apivalidation.ValidateObjectMeta(&store.ObjectMeta, true, validateName, field.NewPath("metadata")),
+		validateMetadataSize(store.ObjectMeta, metav1.ObjectMeta{}), validateStore(spec.ExternalStore(&store.Spec)))
 }
 
 // ValidateBackupStoreUpdate checks an edit. As for a Database, a spec that stays as it was always passes.
 func ValidateBackupStoreUpdate(store, old *ballast.BackupStore) field.ErrorList {
-	if equality.Semantic.DeepEqual(store.Spec, old.Spec) {
-		return nil
+	if errs := validateMetadataSize(store.ObjectMeta, old.ObjectMeta); len(errs) > 0 || equality.Semantic.DeepEqual(store.Spec, old.Spec) {
+		return errs
 	}
 	typed, path := spec.ExternalStore(&store.Spec), field.NewPath("spec")
 	next, last := spec.ResolveStore(typed), spec.ResolveStore(spec.ExternalStore(&old.Spec))
@@ -49,6 +51,9 @@ var (
 
 func validateStore(typed *v1.BackupStoreSpec) (errs field.ErrorList) {
 	path, meant := field.NewPath("spec"), spec.ResolveStore(typed)
+	if encodedSize(typed) > maxSpecBytes {
+		return field.ErrorList{field.TooLong(path, "", maxSpecBytes)}
+	}
 	if typed.Encryption != nil {
 		errs = requireReference(meant.EncryptionSecret, path.Child("encryption", "secretRef", "name"), "Secret")
 	}
@@ -99,8 +104,6 @@ func validateS3(typed v1.S3, at archive.Location, path *field.Path) field.ErrorL
 		errs = append(errs, field.Invalid(path.Child("region"), typed.Region, "write it like eu-north-1"))
 	}
 	switch {
-	case len(at.CA)+len(typed.Endpoint) > maxSpecBytes:
-		errs = append(errs, field.TooLong(path, "", maxSpecBytes))
 	case at.CA != "" && (strings.Contains(at.CA, "PRIVATE KEY") || !x509.NewCertPool().AppendCertsFromPEM([]byte(at.CA))):
 		errs = append(errs, field.Invalid(path.Child("ca"), field.OmitValueType{}, "must hold certificates in PEM, from -----BEGIN CERTIFICATE----- on, not in base64, and no key"))
 	case at.CA != "" && strings.HasPrefix(at.Endpoint, "http:"):

@@ -14,7 +14,9 @@ import (
 // ValidateDatabaseUpdate checks an edit. A spec that stays as it was always passes, so that a stricter release
 // never keeps an old Database from being deleted.
 func ValidateDatabaseUpdate(db, old *ballast.Database) field.ErrorList {
-	if equality.Semantic.DeepEqual(db.Spec, old.Spec) {
+	if errs := validateMetadataSize(db.ObjectMeta, old.ObjectMeta); len(errs) > 0 {
+		return errs
+	} else if equality.Semantic.DeepEqual(db.Spec, old.Spec) {
 		return validateAnnotations(db)
 	}
 	if old.DeletionTimestamp != nil {

@@ -4,7 +4,6 @@ package validation
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/distribution/reference"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/ballast-db/ballast/internal/engine/engines"
@@ -23,15 +23,10 @@ import (
 	"github.com/ballast-db/ballast/pkg/apis/ballast"
 )
 
-const (
-	// The spec is copied into the record, and a ConfigMap holds 1 MiB.
-	maxSpecBytes = 32 << 10
-)
-
 // ValidateDatabase checks a new Database.
 func ValidateDatabase(db *ballast.Database) field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&db.ObjectMeta, true, validateName, field.NewPath("metadata"))
-	return slices.Concat(errs, validateAnnotations(db), validateSpec(db))
+	return slices.Concat(errs, validateMetadataSize(db.ObjectMeta, metav1.ObjectMeta{}), validateAnnotations(db), validateSpec(db))
 }
 
 func validateAnnotations(db *ballast.Database) field.ErrorList {
@@ -65,8 +60,8 @@ var (
 
 func validateSpec(db *ballast.Database) field.ErrorList {
 	typed, path := spec.External(&db.Spec), field.NewPath("spec")
-	if encoded, _ := json.Marshal(typed); len(encoded) > maxSpecBytes {
-		return field.ErrorList{field.TooLong(path, "", maxSpecBytes)}
+	if fault := Oversized(&db.Spec); fault != nil {
+		return field.ErrorList{fault}
 	}
 	meant := spec.Resolve(typed)
 	var errs field.ErrorList

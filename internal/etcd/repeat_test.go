@@ -1,0 +1,79 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+)
+
+// three starts a cluster in this process, on sockets.
+func three(t *testing.T) (members [3]*embed.Etcd) {
+	t.Chdir(t.TempDir())
+	socket := func(kind string, i int) []url.URL {
+		return []url.URL{{Scheme: "unix", Host: fmt.Sprint(kind, ":", i+1)}}
+	}
+	var peers []string
+	for i := range members {
+		peers = append(peers, fmt.Sprint(i, "=", &socket("peer", i)[0]))
+	}
+	for i := range members {
+		config := embed.NewConfig()
+		config.Name, config.Dir, config.InitialCluster = fmt.Sprint(i), filepath.Join("data", fmt.Sprint(i)), strings.Join(peers, ",")
+		config.ListenPeerUrls, config.AdvertisePeerUrls = socket("peer", i), socket("peer", i)
+		config.ListenClientUrls, config.AdvertiseClientUrls = socket("client", i), socket("client", i)
+		config.EnableGRPCGateway, config.LogLevel = false, "fatal"
+		config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(repeatSwaps(func() <-chan struct{} { return members[i].Server.LeaderChangedNotify() }))}
+		var err error
+		members[i], err = embed.StartEtcd(config)
+		require.NoError(t, err)
+		t.Cleanup(members[i].Close)
+	}
+	for _, member := range members {
+		<-member.Server.ReadyNotify()
+	}
+	return members
+}
+
+func TestEachSwapSucceedsOnceWhileTheLeadChangesHands(t *testing.T) {
+	members := three(t)
+	leader := func() int {
+		return slices.IndexFunc(members[:], func(m *embed.Etcd) bool { return m.Server.MemberID() == members[0].Server.Leader() })
+	}
+	// The lead goes to and fro between two, and the writers use the third.
+	from := leader()
+	to, third := (from+1)%3, (from+2)%3
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{members[third].Config().ListenClientUrls[0].String()}})
+	require.NoError(t, err)
+	defer client.Close()
+	writing, stop := context.WithCancel(t.Context())
+	var writers errgroup.Group
+	for key := range strings.SplitSeq("abcd", "") {
+		writers.Go(func() error {
+			for version := 0; writing.Err() == nil; version++ {
+				swap, err := client.Txn(t.Context()).If(clientv3.Compare(clientv3.Version(key), "=", version)).Then(clientv3.OpPut(key, "")).Commit()
+				if err != nil {
+					return err
+				} else if !swap.Succeeded {
+					return fmt.Errorf("%s is not at version %d", key, version)
+				}
+			}
+			return nil
+		})
+	}
+	for range 10 {
+		require.NoError(t, members[from].Server.MoveLeader(t.Context(), uint64(members[from].Server.MemberID()), uint64(members[to].Server.MemberID())))
+		from, to = to, from
+	}
+	stop()
+	require.NoError(t, writers.Wait())
+}

@@ -1,0 +1,117 @@
+package standin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	realagent "github.com/ballast-db/ballast/internal/agent"
+	"github.com/ballast-db/ballast/internal/layout"
+	"github.com/ballast-db/ballast/internal/names"
+	"github.com/ballast-db/ballast/internal/pki"
+	"github.com/ballast-db/ballast/internal/protocol"
+	"github.com/ballast-db/ballast/internal/record"
+	"github.com/ballast-db/ballast/internal/topology"
+)
+
+// start gives a pod an agent with an empty volume, unless it has one, and returns its address.
+func (n *Node) start(db names.Database, pod string, identity map[string][]byte) (netip.Addr, error) {
+	certificate, err := tls.X509KeyPair(identity[layout.IdentityCertificate], identity[layout.IdentityKey])
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.groups[db] == nil {
+		n.groups[db] = &group{members: map[string]*agent{}}
+	}
+	g := n.groups[db]
+	g.change(func() {
+		if g.members[pod] == nil {
+			n.last = n.last.Next()
+			a := &agent{
+				group: g, address: n.last, changed: make(chan struct{}), report: protocol.Report{Pod: pod, Volume: rand.Text(), Data: topology.Empty, Duty: topology.Wait},
+				tls: &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pki.Pool(identity[layout.ControlCA])},
+			}
+			g.members[pod], n.agents[a.address] = a, a
+		}
+	})
+	return g.members[pod].address, err
+}
+
+func (n *Node) at(address net.Addr) *agent {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.agents[address.(*net.TCPAddr).AddrPort().Addr().Unmap()]
+}
+
+// serve answers for every agent. The address that was dialled says which is meant.
+func (n *Node) serve() {
+	mux := http.NewServeMux()
+	called := func(r *http.Request) *agent { return n.at(r.Context().Value(http.LocalAddrContextKey).(net.Addr)) }
+	mux.HandleFunc("PUT "+protocol.ApplyPath, func(w http.ResponseWriter, r *http.Request) { called(r).apply(w, r) })
+	mux.HandleFunc("GET "+protocol.ReportsPath, func(w http.ResponseWriter, r *http.Request) {
+		a := called(r)
+		a.listeners.Add(1)
+		defer a.listeners.Add(-1)
+		realagent.StreamReports(r.Context(), silenced{w, a}, a.current)
+	})
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0), TLSConfig: &tls.Config{
+		MinVersion: tls.VersionTLS13, GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			a := n.at(hello.Conn.LocalAddr())
+			if a == nil {
+				return nil, errors.New("no pod has this address")
+			}
+			a.awaitThaw()
+			return a.tls, nil
+		},
+	}}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp4", fmt.Sprint(":", layout.ControlPort))
+	n.t.OK(err)
+	go func() { _ = server.ServeTLS(listener, "", "") }()
+	n.t.Cleanup(func() { _ = server.Close() })
+}
+
+// silenced sends nothing while its agent is frozen.
+type silenced struct {
+	http.ResponseWriter
+	agent *agent
+}
+
+func (s silenced) Flush() {
+	s.agent.awaitThaw()
+	s.ResponseWriter.(http.Flusher).Flush()
+}
+
+func (a *agent) apply(w http.ResponseWriter, r *http.Request) {
+	var assignment protocol.Assignment
+	a.awaitThaw()
+	_ = json.NewDecoder(r.Body).Decode(&assignment) // Then it has no record.
+	next, err := record.Decode(assignment.Record)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	a.change(func() {
+		if assignment.Settings != nil && topology.Admits(a.report.Stored, next.Revision) {
+			a.assignment, a.record = assignment, next
+		} else {
+			w.WriteHeader(http.StatusConflict)
+		}
+	})
+}
+
+// Heard returns how many agents a controller listens to.
+func (n *Node) Heard() (heard int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, a := range n.agents {
+		heard += min(1, int(a.listeners.Load()))
+	}
+	return heard
+}
