@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/ballast-db/ballast/pkg/generated/clientset/versioned"
@@ -47,7 +48,7 @@ func New(test *testing.T) *T {
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	t.OK(err)
-	config.QPS = -1
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	t.Host, t.Ballast = kubernetes.NewForConfigOrDie(config), versioned.NewForConfigOrDie(config)
 	_, err = t.Host.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: t.Namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},

@@ -21,7 +21,7 @@ const Hub = "10.77.0.1"
 // Expose makes a Service that leads to a port of the test's own.
 func (t *T) Expose(name string, port int) {
 	t.Helper()
-	t.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %[1]s}, spec: {clusterIP: None}}
+	t.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %[1]s}, spec: {clusterIP: None, ports: [{port: %[3]d}]}}
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %[1]s, labels: {kubernetes.io/service-name: %[1]s}},
   addressType: IPv4, endpoints: [{addresses: [%[2]s]}], ports: [{port: %[3]d}]}`, name, Hub, port))
