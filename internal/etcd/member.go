@@ -179,6 +179,8 @@ func (m *Member) config(r roster, rejoin bool, identity transport.TLSInfo) *embe
 	config := embed.NewConfig()
 	config.Name, config.Dir, config.InitialClusterToken = m.Name, m.dir(r), r.Token
 	config.EnableGRPCGateway, config.LogLevel, config.QuotaBackendBytes = false, "error", m.quota
+	// The log stays in memory until a snapshot, and a member that is further behind gets the file, which is small.
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 500
 	config.AdvertisePeerUrls, config.AdvertiseClientUrls = []url.URL{*m.url(m.Name, peerPort)}, []url.URL{*m.url(m.Name, clientPort)}
 	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "unix", Path: strings.TrimPrefix(m.Address(), "unix://")}}, nil
 	if r.Size > 1 {

@@ -1,10 +1,12 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -89,20 +91,15 @@ func (a *admitter) beginCreate(ctx context.Context, object runtime.Object, _ *me
 	return func(context.Context, bool) {}, nil
 }
 
-func (a *admitter) look(ctx context.Context, db *ballast.Database) (surroundings, error) {
-	offered, err := catalog.Fetch(ctx, a.Host.CoreV1(), a.Namespace)
-	if err != nil {
-		return surroundings{}, err
-	}
-	classes, err := a.listClasses(ctx)
-	if err != nil {
-		return surroundings{}, err
-	}
-	earlier, err := a.earlier(ctx, names.Database{Namespace: db.Namespace, Name: db.Name})
-	around := surroundings{catalog: offered, classes: classes, earlier: earlier}
-	if err == nil && (earlier == nil || earlier.Topology.Epoch == 0) {
+func (a *admitter) look(ctx context.Context, db *ballast.Database) (around surroundings, err error) {
+	var reads errgroup.Group
+	reads.Go(func() (err error) { around.catalog, err = catalog.Fetch(ctx, a.Host.CoreV1(), a.Namespace); return err })
+	reads.Go(func() (err error) { around.classes, err = a.listClasses(ctx); return err })
+	around.earlier, err = a.earlier(ctx, names.Database{Namespace: db.Namespace, Name: db.Name})
+	if err == nil && (around.earlier == nil || around.earlier.Topology.Epoch == 0) {
 		around.sources, err = a.sources(ctx, db)
 	}
+	err = cmp.Or(reads.Wait(), err)
 	return around, err
 }
 
