@@ -147,7 +147,7 @@ func (c *crowd) disperse() {
 func (c *crowd) edits() []*figure {
 	taken := &figure{name: "an edit is in the record and the status", unit: "s", target: 1}
 	told := &figure{name: "  and every member has the setting", unit: "s", target: 1}
-	value := fmt.Sprint(4096+time.Now().Unix()%4096, "kB")
+	value := strconv.Itoa(4096 + len(c.all))
 	for _, db := range c.all[:2*runs] {
 		start, one := time.Now(), []names.Database{db}
 		edited, err := c.Ballast.BallastV1().Databases(db.Namespace).Patch(c.Context(), db.Name, types.MergePatchType,

@@ -52,6 +52,21 @@ func toLua(state *lua.LState, value any) lua.LValue {
 	return table
 }
 
+func TestAGitOpsToolFindsNothingToPrune(test *testing.T) {
+	t := h.Parallel(test)
+	const tracked = `labels: {app.kubernetes.io/instance: tracked}, annotations: {argocd.argoproj.io/tracking-id: tracked}`
+	manifests := "---\n" + strings.Replace(h.Store("volume: {size: 1Gi}"), "name: nightly", "name: nightly, "+tracked, 1) +
+		"\n---\n" + strings.Replace(h.Postgres("instances: 1, backup: {storeRef: {name: nightly}, verify: false}"), "name: shop", "name: shop, "+tracked, 1)
+	t.Apply(manifests)
+	t.AwaitIdle()
+	t.BackUp()
+	t.Equal("tracked", t.Field("databases,backupstores", "{.items[*].metadata.name}", "-l", "app.kubernetes.io/instance=tracked"), "shop nightly")
+	children := t.Field("all,secrets,configmaps,pvc,pdb,backups,operations", "{.items[*].metadata.labels} {.items[*].metadata.annotations}")
+	t.Equal("tracked in "+children, strings.Contains(children, "tracked"), false)
+	drift, err := t.Try(manifests, "diff", "-f", "-")
+	t.Equal("drift: "+drift, err, nil)
+}
+
 func TestArgoCDAndKstatusKnowEachState(test *testing.T) {
 	t := h.Parallel(test)
 	judge := func(encoded string, argo string, flux kstatus.Status) error {
