@@ -26,7 +26,7 @@ func TestFailover(test *testing.T) {
 	for _, version := range []string{"16", "17", "18"} {
 		test.Run(version, func(test *testing.T) {
 			t := h.New(test)
-			t.Create("version: " + version)
+			t.Create("version: "+version, "parameters: {max_standby_streaming_delay: -1}")
 			t.AwaitCondition("FailoverSafe", "True", "FailoverSafe")
 			writer := t.Write("")
 
@@ -51,6 +51,30 @@ func TestFailover(test *testing.T) {
 				old := t.Primary()
 				t.DeletePods(old)
 				t.Equal("from", t.AwaitCause(v1.OperationSwitchover, old+" is stopping").Status.Result.From, old)
+			})
+			t.Step("queries that already hold up the replicas' replay do not hold up a failover", func(t *h.T) {
+				t.AwaitSettled()
+				old, owner := t.Primary(), t.Connect(h.Primary)
+				owner.Do("CREATE TABLE vacuumed AS SELECT 1; CREATE TABLE locked AS SELECT 1")
+				for i, query := range []string{"BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1", "BEGIN; TABLE locked"} {
+					replica, login := t.Others(old)[i], t.Login(h.Primary)
+					login.Host = t.Pod(replica).Status.PodIP
+					reader := t.ConnectAs(login)
+					t.Eventually("it has the tables", func() error { return h.Same("table", reader.Ask("SELECT to_regclass('locked') IS NOT NULL"), true) })
+					reader.Do(query)
+				}
+				for _, statement := range []string{"DELETE FROM vacuumed", "VACUUM vacuumed", "DROP TABLE locked"} {
+					owner.Do(statement)
+				}
+				for i, wait := range []string{"RecoveryConflictSnapshot", "relation"} {
+					t.Eventually("replay waits", func() error {
+						return h.Same("for", t.Superuser(t.Others(old)[i], "SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'startup'"), wait)
+					})
+				}
+				frozen := t.Container(old)
+				frozen.Signal(h.Everything, syscall.SIGSTOP)
+				t.AwaitNewPrimary(old)
+				frozen.Signal(h.Everything, syscall.SIGCONT)
 			})
 			t.Finish(writer)
 		})

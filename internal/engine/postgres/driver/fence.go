@@ -77,6 +77,10 @@ func (d *Driver) dropLaggards(ctx context.Context) {
 	}
 }
 
+// endConflicts is for recovery that was waiting for a query before the election began. It reads no configuration until that wait ends.
+const endConflicts = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'client backend' AND state <> 'idle' AND pid <> pg_backend_pid()
+	AND EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'startup' AND (wait_event_type IN ('Lock', 'BufferPin') OR starts_with(wait_event, 'RecoveryConflict')))`
+
 // detach runs a standby that follows nobody, and returns where its log ends. Recovery waits to try again only once
 // it has run out of log, and looks at the configuration before it does. It may not yet have replayed the last that
 // was received; after a restart, on the other hand, the received position can be too low.
@@ -95,7 +99,7 @@ func (d *Driver) detach(ctx context.Context, config engine.Config) (topology.Pos
 		idle, err := value[bool](ctx, d, `SELECT bool_or(wait_event = 'RecoveryRetrieveRetryInterval') IS TRUE
 			AND NOT bool_or(backend_type = 'walreceiver') AND NOT EXISTS (SELECT FROM pg_stat_wal_receiver) FROM pg_stat_activity`)
 		if err == nil && !idle {
-			err = errors.New("it is still replaying its log")
+			err = errors.Join(errors.New("it is still replaying its log"), d.exec(ctx, endConflicts))
 		}
 		return err
 	})
