@@ -2,6 +2,8 @@
 package fuzz
 
 import (
+	"cmp"
+	"encoding/json"
 	"path/filepath"
 	"testing"
 	"time"
@@ -79,6 +81,23 @@ func FuzzManifests(f *testing.F) {
 			require.NotNil(t, meant.Engine)
 			require.Positive(t, meant.Instances)
 			require.LessOrEqual(t, meant.Instances, names.MaxInstances)
+		}
+	})
+}
+
+func FuzzStores(f *testing.F) {
+	f.Add(`{"url": "s3://bucket/a/b", "secretRef": {"name": "a"}, "s3": {"endpoint": "https://a:1", "region": "eu", "pathStyle": "yes"}, "encryption": {"secretRef": {"name": "a"}}}`)
+	f.Add(`{"volume": {"size": 1, "className": "a"}}`)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		var typed v1.BackupStoreSpec
+		if json.Unmarshal([]byte(encoded), &typed) != nil {
+			return
+		}
+		store := &ballast.BackupStore{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "nightly"}}
+		require.NoError(t, v1.Convert_v1_BackupStoreSpec_To_ballast_BackupStoreSpec(&typed, &store.Spec, nil))
+		if meant := spec.ResolveStore(&typed); len(validation.ValidateBackupStore(store)) == 0 {
+			require.NotEqual(t, meant.Location.Bucket != "", meant.Size.Sign() > 0, "it is a bucket or a volume")
+			require.True(t, filepath.IsLocal(cmp.Or(meant.Location.Prefix, ".")))
 		}
 	})
 }
