@@ -35,21 +35,22 @@ lint: go ## Run the linters and go vet, and check that generated code is current
 	hack/lint
 
 unit: go ## Run the unit tests with the race detector
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -vet off ./...
 
-e2e: install-local ## Run the end-to-end tests in the local cluster; RUN=pattern picks some
+e2e: install-local ## Run the end-to-end tests in the local cluster but for the longest; RUN=pattern picks any
 	@hack/seaweedfs
 	@hack/prometheus promtool --version >/dev/null 2>&1
-	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 50m -parallel 3 -run '$(RUN)' ./test/e2e
+	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 50m -parallel 3 $(if $(RUN),,-short) -run '$(RUN)' ./test/e2e
 
 bench: install-local ## Measure speed and memory against the targets
 	@hack/pgbackrest install
-	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 60m -run '$(RUN)' ./test/bench
+	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 2h -run '$(RUN)' ./test/bench
 
 soak: install-local ## Run the tests that take too long for every change
 	go test -count 1 -timeout 3h -run '^TestSimulation$$' ./internal/topology -seeds 1000000
 	for package in ./test/fuzz ./internal/engine/postgres/driver; do \
 	  for target in $$(go test -list ^Fuzz $$package | grep ^Fuzz); do go test -run ^$$ -fuzz $$target -fuzztime 2m $$package || exit; done; done
+	$(MAKE) e2e RUN='$(or $(RUN),.)'
 	go test -tags cluster -exec "$(CURDIR)/hack/cluster run" -count 1 -v -timeout 3h -run '$(RUN)' ./test/soak
 
 generate: go ## Regenerate code and the API reference from the types, and install.yaml from the chart

@@ -89,7 +89,7 @@ func TestAFlippedByteIsReportedByName(test *testing.T) {
 }
 
 func TestAStoreThatIsFull(test *testing.T) {
-	t := h.Parallel(test)
+	t := h.Parallel(h.Long(test))
 	// The cluster's own volumes have no limit, so this store gets one that is made by hand.
 	path := h.State("nodes", "n1", "volumes", t.Namespace)
 	onNode := func(script string) { t.Cluster("exec", "n1", "sh", "-ec", script, "sh", path) }
@@ -261,7 +261,7 @@ func TestTheScheduleAndRetention(test *testing.T) {
 
 // It kills the controller, so it runs alone.
 func TestKillsInMidBackupAndMidRestore(test *testing.T) {
-	t := h.New(test)
+	t := h.New(h.Long(test))
 	t.CreateStore()
 	t.Create(unverified)
 	t.Connect(h.Primary).Do(noise)

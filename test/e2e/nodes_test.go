@@ -153,7 +153,7 @@ func TestDrain(test *testing.T) {
 }
 
 func TestAReplicaWhoseNodeIsGoneIsReplaced(test *testing.T) {
-	t := h.New(test)
+	t := h.New(h.Long(test))
 	t.Kubectl("-n", h.System, "patch", h.Controller, "--type", "json", "-p",
 		`[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--replace-after=3s"}]`)
 	t.Cleanup(func() {

@@ -120,7 +120,7 @@ func TestThePluginOperates(test *testing.T) {
 }
 
 func TestThePluginRestoresIntoANewDatabase(test *testing.T) {
-	t := h.Parallel(test)
+	t := h.Parallel(h.Long(test))
 	t.CreateStore()
 	t.Create(h.BackedUp, "instances: 1", `version: "17"`, "users: [{name: reports, secretName: reporting}]", "deletionPolicy: Delete")
 	t.Seed()

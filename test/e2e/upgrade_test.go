@@ -66,7 +66,7 @@ func TestUpgrades(test *testing.T) {
 }
 
 func TestAnUpgradeThatFailsLeavesTheOldVersionServing(test *testing.T) {
-	t := h.Parallel(test)
+	t := h.Parallel(h.Long(test))
 	t.Create(`version: "16"`, "instances: 2", "durability: Preferred")
 	writer, archive := t.Write(""), t.Record().ArchiveID()
 	failure := func(t *h.T, since time.Time, parts ...string) *v1.Operation {
@@ -108,7 +108,7 @@ func TestAnUpgradeThatFailsLeavesTheOldVersionServing(test *testing.T) {
 
 // It disturbs the controller, so it does not run in parallel.
 func TestAnUpgradeSurvivesAFailoverAndTheController(test *testing.T) {
-	t := h.New(test)
+	t := h.New(h.Long(test))
 	t.Create(`version: "17"`)
 	writer := t.Write("")
 	// The tables make the upgrade last long enough to be caught.

@@ -74,6 +74,14 @@ func Parallel(test *testing.T) *T {
 	return New(test)
 }
 
+// Long leaves a test to make soak, so that CI stays within its hour.
+func Long(test *testing.T) *testing.T {
+	if testing.Short() {
+		test.Skip("make soak runs it, and so does make e2e with RUN")
+	}
+	return test
+}
+
 // Step runs one part of a story. The parts after a failed one are not run.
 func (t *T) Step(name string, step func(t *T)) {
 	t.Helper()
