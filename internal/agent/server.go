@@ -109,8 +109,6 @@ func (a *Agent) streamReports(w http.ResponseWriter, r *http.Request) {
 // StreamReports answers protocol.ReportsPath until ctx is done. current is as Agent.Report.
 func StreamReports(ctx context.Context, w http.ResponseWriter, current func() (protocol.Report, <-chan struct{})) {
 	stream := http.NewResponseController(w)
-	heartbeat := time.NewTicker(protocol.Heartbeat)
-	defer heartbeat.Stop()
 	report, changed := current()
 	err := json.NewEncoder(w).Encode(report)
 	for err == nil && stream.Flush() == nil {
@@ -118,7 +116,8 @@ func StreamReports(ctx context.Context, w http.ResponseWriter, current func() (p
 		case <-changed:
 			report, changed = current()
 			err = json.NewEncoder(w).Encode(report)
-		case <-heartbeat.C:
+		// All agents beat by the clock, so that the controller wakes once for thousands of them.
+		case <-time.After(protocol.Heartbeat - time.Duration(time.Now().UnixNano())%protocol.Heartbeat):
 			_, err = w.Write([]byte("\n"))
 		case <-ctx.Done():
 			return

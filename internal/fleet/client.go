@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,14 +39,21 @@ type Client struct {
 // Identity returns the certificate to show an agent.
 type Identity func() (*tls.Certificate, error)
 
-// Issued is an Identity that is issued afresh for each connection, so that it never needs renewing.
+// Issued is an Identity that is issued afresh every hour, so that it needs no renewing.
 func Issued(authority *pki.Authority, name string) Identity {
+	var last atomic.Pointer[tls.Certificate]
 	return func() (*tls.Certificate, error) {
+		if kept := last.Load(); kept != nil && time.Until(kept.Leaf.NotAfter) > pki.Year-time.Hour {
+			return kept, nil
+		}
 		pair, err := authority.Issue(pki.Subject{Name: name}, time.Now())
 		if err != nil {
 			return nil, err
 		}
 		certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
+		if err == nil {
+			last.Store(&certificate)
+		}
 		return &certificate, err
 	}
 }
@@ -114,7 +122,7 @@ func (c Client) follow(ctx context.Context, path string) (io.Reader, error) {
 		return nil, err
 	}
 	limited := &io.LimitedReader{R: conn, N: maxHeader}
-	response, err := http.ReadResponse(bufio.NewReaderSize(limited, 512), request) //nolint:bodyclose // The connection is closed.
+	response, err := http.ReadResponse(bufio.NewReaderSize(limited, 512), request)
 	if err != nil {
 		return nil, err
 	}

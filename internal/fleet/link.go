@@ -29,7 +29,7 @@ const (
 	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
 	resend                            = time.Second
 	// keepFor saves the steps of one failover a handshake each.
-	keepFor = 2 * time.Second
+	keepFor = 10 * time.Second
 	// An agent is read no faster than this many lines a second, and believed for this many repairs and spans in each.
 	mostLines, mostRepairs, mostSpans = 100, 4, 32
 )
@@ -37,8 +37,9 @@ const (
 type link struct {
 	pod     string
 	target  Target
-	client  Client
+	client  func() Client
 	changed func()
+	start   func()
 	close   context.CancelFunc
 	wake    chan struct{}
 
@@ -49,6 +50,8 @@ type link struct {
 	tag  string
 	// abandon cancels the delivery in hand.
 	abandon context.CancelFunc
+	// delivering is set while deliver runs. Most links have nothing to deliver, and are spared its goroutine and connection pool.
+	delivering bool
 }
 
 func (f *Fleet) open(db names.Database, pod string, target Target) *link {
@@ -58,10 +61,10 @@ func (f *Fleet) open(db names.Database, pod string, target Target) *link {
 		changed: func() { f.changed(db) },
 		wake:    make(chan struct{}, 1),
 		view:    View{PodUID: target.PodUID},
-		client:  newClient(db, target, f.identity, &http.Transport{IdleConnTimeout: keepFor}),
+		client:  func() Client { return newClient(db, target, f.identity, &http.Transport{IdleConnTimeout: keepFor}) },
 	}
+	l.start = func() { go l.deliver(ctx) }
 	go l.listen(ctx)
-	go l.deliver(ctx)
 	return l
 }
 
@@ -76,14 +79,25 @@ func (l *link) update(change func(*View)) {
 	last := l.view
 	change(&l.view)
 	same := last == l.view
-	l.mu.Unlock()
 	if !same {
 		l.nudge()
+	}
+	l.mu.Unlock()
+	if !same {
 		l.changed()
 	}
 }
 
+// due and nudge need the lock.
+func (l *link) due() bool { return l.body != nil && l.view.Report != nil && l.view.Report.Tag != l.tag }
+
 func (l *link) nudge() {
+	if !l.delivering {
+		if l.delivering = l.due(); l.delivering {
+			l.start()
+		}
+		return
+	}
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -117,7 +131,7 @@ func (l *link) stream(ctx context.Context) error {
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("no answer for %s", silenceLimit)) })
 	defer watchdog.Stop()
-	body, err := l.client.follow(ctx, protocol.ReportsPath)
+	body, err := l.client().follow(ctx, protocol.ReportsPath)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -150,11 +164,14 @@ func (l *link) stream(ctx context.Context) error {
 }
 
 func (l *link) assign(assignment protocol.Assignment) error {
-	untagged, err := json.Marshal(assignment)
+	// Encoding would parse the record, which is most of an assignment.
+	rest := assignment
+	rest.Record = nil
+	untagged, err := json.Marshal(rest)
 	if err != nil {
 		return err
 	}
-	assignment.Tag = fmt.Sprintf("%.12x", sha256.Sum256(untagged))
+	assignment.Tag = fmt.Sprintf("%.12x", sha256.Sum256(append(untagged, assignment.Record...)))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if assignment.Tag == l.tag && (l.body != nil || l.view.Report == nil || l.view.Report.Tag == l.tag) {
@@ -172,19 +189,20 @@ func (l *link) assign(assignment protocol.Assignment) error {
 // deliver sends the assignment while the agent reports another. If it does so again, after a restart or an abandoned
 // delivery that came late, that change has the assignment made again.
 func (l *link) deliver(ctx context.Context) {
-	for ctx.Err() == nil {
+	client := l.client()
+	for sent, goesOn := time.Now(), true; goesOn && ctx.Err() == nil; {
 		attempt, cancel := context.WithCancel(ctx)
 		l.mu.Lock()
-		body, due := l.body, l.body != nil && l.view.Report != nil && l.view.Report.Tag != l.tag
-		l.abandon = cancel
+		body, due := l.body, l.due()
+		goesOn = due || time.Since(sent) < keepFor
+		l.abandon, l.delivering = cancel, goesOn
 		l.mu.Unlock()
 		switch {
+		case !goesOn:
 		case !due:
-			select {
-			case <-l.wake:
-			case <-ctx.Done():
-			}
-		case l.send(attempt, body):
+			pause(ctx, keepFor, l.wake)
+		case l.send(attempt, client, body):
+			sent = time.Now()
 			pause(attempt, resend, l.wake)
 		default:
 			pause(attempt, resend, nil)
@@ -193,10 +211,10 @@ func (l *link) deliver(ctx context.Context) {
 	}
 }
 
-func (l *link) send(ctx context.Context, body []byte) bool {
+func (l *link) send(ctx context.Context, client Client, body []byte) bool {
 	ctx, cancel := context.WithTimeout(ctx, protocol.ApplyWait+silenceLimit)
 	defer cancel()
-	answer, err := l.client.Call(ctx, http.MethodPut, protocol.ApplyPath, body)
+	answer, err := client.Call(ctx, http.MethodPut, protocol.ApplyPath, body)
 	if refusal, answered := errors.AsType[AnswerError](err); answered || err == nil {
 		l.update(func(v *View) { v.Refusal = refusal.Text })
 	}

@@ -16,7 +16,7 @@ import (
 func Recorder(ctx context.Context, core corev1client.EventsGetter, program string) events.EventRecorder {
 	broadcaster := events.NewBroadcaster(events.WithContext(ctx), events.WithCorrelatorOptions(events.CorrelatorOptions{
 		// The default drops all but one event in five minutes after a database's first 25.
-		BurstSize: 100, QPS: 1,
+		BurstSize: 100, QPS: 1, LRUCacheSize: 1024,
 		// It would also merge the tenth message with a reason, and all that follow, into one that says only the last.
 		KeyFunc: func(event *corev1.Event) (string, string) {
 			key, message := events.EventAggregatorByReasonFunc(event)

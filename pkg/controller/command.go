@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/leaderelection"
@@ -22,6 +23,7 @@ import (
 	"github.com/ballast-db/ballast/internal/tracing"
 	"github.com/ballast-db/ballast/pkg/controller/backup"
 	"github.com/ballast-db/ballast/pkg/controller/operation"
+	"github.com/ballast-db/ballast/pkg/controller/role"
 	"github.com/ballast-db/ballast/pkg/controller/salvage"
 	"github.com/ballast-db/ballast/pkg/controller/status"
 	"github.com/ballast-db/ballast/pkg/controller/store"
@@ -93,10 +95,12 @@ func connect(config *control.Config, kubeconfig string) error {
 	}
 	// The number of workers bounds the load. A shared rate limit would make the lease queue behind routine work.
 	rest.QPS = -1
-	if config.Host, err = kubernetes.NewForConfig(rest); err != nil {
+	if config.Ballast, err = ballastclient.NewForConfig(rest); err != nil {
 		return err
 	}
-	config.Ballast, err = ballastclient.NewForConfig(rest)
+	// The caches would else be filled in JSON, which costs both sides several times as much.
+	rest.ContentType = runtime.ContentTypeProtobuf
+	config.Host, err = kubernetes.NewForConfig(rest)
 	return err
 }
 
@@ -154,7 +158,7 @@ func lead(ctx context.Context, config control.Config, meters control.Meters, exp
 		rush  control.Rush
 	)
 	for _, loop := range []control.Loop{
-		topology.New(world), salvage.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
+		topology.New(world), role.New(world), salvage.New(world), workload.New(world), operation.New(world), status.New(world), volume.New(world),
 		store.New(world), backup.New(world), backup.NewInventory(world),
 	} {
 		loops.Go(func() { loop.Run(ctx, meters, &rush) })

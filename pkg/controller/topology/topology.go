@@ -49,7 +49,7 @@ func (l loop) sync(ctx context.Context, db names.Database) (time.Duration, error
 	}
 	err = l.assign(stored, instances)
 	if !stored.HandsOff() {
-		err = errors.Join(err, l.route(ctx, stored, instances), l.label(ctx, stored, instances))
+		err = errors.Join(err, l.route(ctx, stored, instances))
 	}
 	return timers.again(time.Now()), err
 }
