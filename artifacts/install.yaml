@@ -272,9 +272,6 @@ spec:
         - --verify-at-once=3
         - --roll-at-once=1
         - --replace-after=15m
-        # Most of its heap is caches, which Go's default would keep as much room again for.
-        env:
-        - {name: GOGC, value: "25"}
         ports:
         - {name: metrics, containerPort: 9753}
         resources: {"requests":{"cpu":"100m","memory":"64Mi"}}

@@ -1,13 +1,10 @@
 package fleet
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
-	"math"
 	"net"
 	"net/http"
 	"strconv"
@@ -32,7 +29,6 @@ const maxHeader = 4 << 10
 // Client calls one agent.
 type Client struct {
 	address string
-	tls     *tls.Config
 	http    *http.Client
 }
 
@@ -66,16 +62,19 @@ func TargetOf(pod *corev1.Pod, ca string) Target {
 // NewClient returns a Client that holds no connection between calls. An idle one may have died unnoticed.
 // handshakeLimit, unless it is 0, gives up on an agent that is frozen.
 func NewClient(db names.Database, target Target, identity Identity, handshakeLimit time.Duration) Client {
-	return newClient(db, target, identity, &http.Transport{TLSHandshakeTimeout: handshakeLimit, DisableKeepAlives: true})
+	return newClient(target, trusting(db, target.CA, identity), &http.Transport{TLSHandshakeTimeout: handshakeLimit, DisableKeepAlives: true})
 }
 
-func newClient(db names.Database, target Target, identity Identity, transport *http.Transport) Client {
-	transport.DialContext, transport.MaxResponseHeaderBytes = (&net.Dialer{Timeout: dialLimit}).DialContext, maxHeader
-	transport.TLSClientConfig = &tls.Config{
-		MinVersion: tls.VersionTLS13, ServerName: keys.AgentHost(db), RootCAs: pki.Pool([]byte(target.CA)),
+func trusting(db names.Database, ca string, identity Identity) *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, ServerName: keys.AgentHost(db), RootCAs: pki.Pool([]byte(ca)),
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return identity() },
 	}
-	return Client{target.Address, transport.TLSClientConfig, &http.Client{
+}
+
+func newClient(target Target, config *tls.Config, transport *http.Transport) Client {
+	transport.DialContext, transport.MaxResponseHeaderBytes, transport.TLSClientConfig = (&net.Dialer{Timeout: dialLimit}).DialContext, maxHeader, config
+	return Client{target.Address, &http.Client{
 		Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
@@ -103,31 +102,6 @@ func (c Client) Call(ctx context.Context, method, path string, body []byte) (io.
 		return nil, err
 	}
 	return bodyOf(response, wanted)
-}
-
-// follow is Call for a stream that lasts until ctx is done. net/http would keep two goroutines and two buffers for it,
-// which is most of what an agent costs the controller.
-func (c Client) follow(ctx context.Context, path string) (io.Reader, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.address+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	raw, err := (&net.Dialer{Timeout: dialLimit}).DialContext(ctx, "tcp", c.address)
-	if err != nil {
-		return nil, err
-	}
-	context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn := tls.Client(raw, c.tls)
-	if err := cmp.Or(conn.HandshakeContext(ctx), request.Write(conn)); err != nil {
-		return nil, err
-	}
-	limited := &io.LimitedReader{R: conn, N: maxHeader}
-	response, err := http.ReadResponse(bufio.NewReaderSize(limited, 512), request)
-	if err != nil {
-		return nil, err
-	}
-	limited.N = math.MaxInt64
-	return bodyOf(response, 2)
 }
 
 // bodyOf returns the body if the status is of this class.

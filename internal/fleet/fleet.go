@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"context"
+	"crypto/tls"
 	"sync"
 	"time"
 
@@ -53,17 +54,21 @@ func New(ctx context.Context, identity Identity, changed func(names.Database)) *
 func (f *Fleet) Connect(db names.Database, targets map[string]Target) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	links := map[string]*link{}
+	// The links share a parsed CA.
+	links, configs := map[string]*link{}, map[string]*tls.Config{}
 	for pod, l := range f.links[db] {
 		if l.target == targets[pod] {
-			links[pod] = l
+			links[pod], configs[l.target.CA] = l, l.tls
 		} else {
 			l.close()
 		}
 	}
 	for pod, target := range targets {
+		if configs[target.CA] == nil {
+			configs[target.CA] = trusting(db, target.CA, f.identity)
+		}
 		if links[pod] == nil {
-			links[pod] = f.open(db, pod, target)
+			links[pod] = f.open(db, pod, target, configs[target.CA])
 		}
 	}
 	if f.links[db] = links; len(links) == 0 {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,8 +24,6 @@ import (
 const (
 	// silenceLimit is how long a stream may be silent before it counts as broken.
 	silenceLimit = 5 * time.Second
-	// quietLimit is how long before its report is no longer counted on.
-	quietLimit = 2 * protocol.Heartbeat
 	// A link is redialled eagerly for a while after it was made or last worked, since the agent is then starting.
 	eagerRedial, eagerFor, slowRedial = 50 * time.Millisecond, 10 * time.Second, time.Second
 	resend                            = time.Second
@@ -37,7 +36,7 @@ const (
 type link struct {
 	pod     string
 	target  Target
-	client  func() Client
+	tls     *tls.Config
 	changed func()
 	start   func()
 	close   context.CancelFunc
@@ -54,14 +53,13 @@ type link struct {
 	delivering bool
 }
 
-func (f *Fleet) open(db names.Database, pod string, target Target) *link {
+func (f *Fleet) open(db names.Database, pod string, target Target, config *tls.Config) *link {
 	ctx, cancel := context.WithCancel(f.ctx)
 	l := &link{
-		pod: pod, target: target, close: cancel, abandon: func() {},
+		pod: pod, target: target, tls: config, close: cancel, abandon: func() {},
 		changed: func() { f.changed(db) },
 		wake:    make(chan struct{}, 1),
 		view:    View{PodUID: target.PodUID},
-		client:  func() Client { return newClient(db, target, f.identity, &http.Transport{IdleConnTimeout: keepFor}) },
 	}
 	l.start = func() { go l.deliver(ctx) }
 	go l.listen(ctx)
@@ -131,17 +129,14 @@ func (l *link) stream(ctx context.Context) error {
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("no answer for %s", silenceLimit)) })
 	defer watchdog.Stop()
-	body, err := l.client().follow(ctx, protocol.ReportsPath)
+	body, err := follow(ctx, l.target.Address, l.tls, l.quiet)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	quiet := time.AfterFunc(quietLimit, func() { l.update(func(v *View) { v.QuietSince = time.Now().Add(-quietLimit) }) })
-	defer quiet.Stop()
 	lines, pace := bufio.NewScanner(body), rate.NewLimiter(mostLines, 2*mostLines)
 	lines.Buffer(make([]byte, 1<<10), protocol.MaxReport)
 	for lines.Scan() && pace.Wait(ctx) == nil {
 		watchdog.Reset(silenceLimit)
-		quiet.Reset(quietLimit)
 		if len(lines.Bytes()) == 0 {
 			l.update(func(v *View) { v.QuietSince = time.Time{} })
 			continue
@@ -161,6 +156,14 @@ func (l *link) stream(ctx context.Context) error {
 		})
 	}
 	return cmp.Or(context.Cause(ctx), lines.Err(), io.EOF)
+}
+
+func (l *link) quiet() {
+	l.update(func(v *View) {
+		if v.Report != nil && v.QuietSince.IsZero() {
+			v.QuietSince = time.Now().Add(-quietLimit)
+		}
+	})
 }
 
 func (l *link) assign(assignment protocol.Assignment) error {
@@ -189,7 +192,7 @@ func (l *link) assign(assignment protocol.Assignment) error {
 // deliver sends the assignment while the agent reports another. If it does so again, after a restart or an abandoned
 // delivery that came late, that change has the assignment made again.
 func (l *link) deliver(ctx context.Context) {
-	client := l.client()
+	client := newClient(l.target, l.tls, &http.Transport{IdleConnTimeout: keepFor})
 	for sent, goesOn := time.Now(), true; goesOn && ctx.Err() == nil; {
 		attempt, cancel := context.WithCancel(ctx)
 		l.mu.Lock()

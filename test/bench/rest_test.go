@@ -40,7 +40,8 @@ func (c *crowd) awaitRest() {
 }
 
 func (c *crowd) atRest() []*figure {
-	const span = 30 * time.Second
+	// Go keeps the memory of a busy spell until two of its idle collections, which are two minutes apart, have run.
+	const span = 5 * time.Minute
 	c.awaitRest()
 	leader := c.Leader()
 	controller, server := processOf(c.T, leader, "ballast-controller"), processOf(c.T, "ballast-apiserver-0", "ballast-apiserver")
@@ -63,6 +64,7 @@ func (c *crowd) atRest() []*figure {
 	}
 	return []*figure{
 		{name: "controller's resident memory", unit: "MiB", target: 300, samples: []float64{residentMiB(c.T, leader, "ballast-controller")}},
+		{name: "  its peak until then", unit: "MiB", samples: []float64{float64(statusOf(c.T, leader, "ballast-controller").VmHWM) / (1 << 20)}},
 		{name: "controller's processor time", unit: "cores", target: 0.2, samples: []float64{after[0] - before[0]}},
 		{name: "controller's writes but for its lease", samples: []float64{float64(writes)}},
 		servers, {name: "an API server's processor time", unit: "cores", samples: []float64{after[1] - before[1]}},

@@ -29,9 +29,6 @@ spec:
         {{- with .Values.tracing.endpoint }}
         - {{ printf "--tracing-endpoint=%s" . | quote }}
         {{- end }}
-        # Most of its heap is caches, which Go's default would keep as much room again for.
-        env:
-        - {name: GOGC, value: "25"}
         ports:
         - {name: metrics, containerPort: 9753}
         {{- include "ballast.container" $values | nindent 8 }}
