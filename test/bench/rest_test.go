@@ -8,20 +8,11 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	h "github.com/ballast-db/ballast/test/harness"
 )
 
-// revision changes with every write to Ballast's etcd.
-func (c *crowd) revision() string {
-	list, err := c.Ballast.BallastV1().Databases(c.Namespace).List(c.Context(), metav1.ListOptions{})
-	c.OK(err)
-	return list.ResourceVersion
-}
-
-// hostWrites returns the leading controller's but for its lease.
-func (c *crowd) hostWrites(since time.Time) []h.Call {
+// writes returns the controller's but for its lease. Those to Ballast's kinds pass through the host too.
+func (c *crowd) writes(since time.Time) []h.Call {
 	return slices.DeleteFunc(c.Calls(since), func(call h.Call) bool {
 		return !strings.HasSuffix(call.User.Username, ":ballast-controller") || call.ObjectRef.Resource == "leases" || slices.Contains([]string{"get", "list", "watch"}, call.Verb)
 	})
@@ -30,11 +21,11 @@ func (c *crowd) hostWrites(since time.Time) []h.Call {
 // awaitRest waits until nothing has been written for a few seconds.
 func (c *crowd) awaitRest() {
 	for start := time.Now(); ; {
-		since, revision := time.Now(), c.revision()
-		if time.Sleep(3 * time.Second); c.revision() == revision && len(c.hostWrites(since)) == 0 {
+		since := time.Now()
+		if time.Sleep(3 * time.Second); len(c.writes(since)) == 0 {
 			return
 		} else if time.Since(start) > 2*h.Patience {
-			c.Fatalf("Ballast does not come to rest: %+v", c.hostWrites(since))
+			c.Fatalf("Ballast does not come to rest: %+v", c.writes(since))
 		}
 	}
 }
@@ -52,12 +43,9 @@ func (c *crowd) atRest() []*figure {
 		c.OK(err)
 		return [2]float64{first.CPUTime() / span.Seconds(), second.CPUTime() / span.Seconds()}
 	}
-	since, revision, before := time.Now(), c.revision(), cores()
+	since, before := time.Now(), cores()
 	time.Sleep(span)
-	after, writes := cores(), len(c.hostWrites(since))
-	if c.revision() != revision {
-		writes++
-	}
+	after, writes := cores(), len(c.writes(since))
 	servers := &figure{name: "an API server's resident memory, with etcd", unit: "MiB", target: 300}
 	for ordinal := range 3 {
 		servers.add(residentMiB(c.T, fmt.Sprint("ballast-apiserver-", ordinal), "ballast-apiserver"))
