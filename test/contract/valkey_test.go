@@ -97,6 +97,31 @@ func TestAPrimaryThatRestartsWithLessNeverWipesItsReplicas(test *testing.T) {
 			t.Eventually("it says so", func() error { return h.Same("times", strings.Count(t.Kubectl("logs", primary), takesData), said+1) })
 			recovered(t)
 		})
+		t.LongStep("one that has crashed since it was chosen does not take over", func(t *h.T) {
+			writer = t.Write("")
+			pause(t)
+			stored := t.Record()
+			chosen := stored.Topology.Rule().Members[0]
+			crash(t, chosen.Pod, func(dir string) {
+				t.Container(chosen.Pod).Signal(h.Agent, syscall.SIGSTOP)
+				truncate(dir)
+			})
+			heal := t.CutReplication(t.Primary(), chosen.Pod)
+			t.Container(chosen.Pod).Signal(h.Agent, syscall.SIGCONT)
+			// No fault can be timed to fall between the choice and the promotion, so the choice is written here.
+			stored.Topology.Election = &topology.Election{Since: stored.Topology.Epoch, Candidate: chosen}
+			stored.Topology.Epoch++
+			stored.Revision++
+			text, err := stored.Encode()
+			t.OK(err)
+			t.Kubectl("patch", "configmap", "shop-record", "-p", fmt.Sprintf(`{"data": {"record.json": %q}}`, text))
+			t.Eventually("it says so", func() error {
+				return h.Holds(t.Field("db/shop", "{.status.members[*].message}"), "has crashed since it was chosen")
+			})
+			heal()
+			resume(t)
+			recovered(t)
+		})
 		writer = t.Write("")
 		t.Step("with no files, it does not start, and is replaced", func(t *h.T) {
 			old := t.Primary()
@@ -203,5 +228,27 @@ func TestSnapshotsAreRestored(test *testing.T) {
 		t.LongStep("the engine's own server reads one", func(t *h.T) {
 			restoreByHand(t, *first, time.Now().UTC().Format(time.RFC3339), "a")
 		})
+	})
+}
+
+func TestAReplicaThatACrowdedPrimaryTurnsAwayKeepsItsData(test *testing.T) {
+	h.Family(test, "valkey", h.SoakOnly, func(t *h.T) {
+		t.Create()
+		t.Seed()
+		for range 40 {
+			t.Connect(h.Primary)
+		}
+		t.Change(parameters(setting{"maxclients", "32"}))
+		members, heal := t.Record().Topology.Members, t.CutReplication("shop-0", "shop-1")
+		t.Eventually("it is left out", func() error { return h.Same("members", len(t.Record().Topology.Rule().Members), 1) })
+		heal()
+		since := time.Now()
+		t.Eventually("it has been turned away for twice as long as a stuck replica is kept", func() error {
+			t.Equal("its data", t.Superuser("shop-1", t.Engine.List.Of("seed")), h.Seeded)
+			return h.Same("enough", time.Since(since) > 30*time.Second, true)
+		})
+		t.Contains(t.Field("db/shop", "{.status.members[1].message}"), "does not let the agent in")
+		t.Change()
+		t.Equal("members", t.Record().Topology.Members, members)
 	})
 }

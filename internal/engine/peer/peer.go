@@ -3,6 +3,7 @@ package peer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -19,6 +20,7 @@ import (
 	"time"
 
 	"github.com/ballast-db/ballast/internal/engine"
+	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/pki"
 	"github.com/ballast-db/ballast/internal/tunnel"
 )
@@ -67,6 +69,15 @@ type Route struct {
 	Address        string
 	Member, Leader string
 	Epoch          int64
+}
+
+// ToLeader returns the Route to config.Upstream.
+func ToLeader(config engine.Config) Route {
+	up := config.Upstream
+	return Route{
+		Address: net.JoinHostPort(cmp.Or(up.IP, up.Host), strconv.Itoa(layout.PeerPort)),
+		Member:  config.Self.Key(), Leader: up.Member.Key(), Epoch: config.Epoch,
+	}
 }
 
 // Under reports whether a call was made by way of a Route with this leader and epoch.

@@ -14,6 +14,7 @@ import (
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/engine/mysql"
 	"github.com/ballast-db/ballast/internal/engine/mysql/link"
+	"github.com/ballast-db/ballast/internal/engine/peer"
 )
 
 // BackUp implements engine.Driver.
@@ -43,7 +44,7 @@ func (d *Driver) BackUp(ctx context.Context, config engine.Config, w io.Writer, 
 func (d *Driver) catchUp(ctx context.Context, line *line, config engine.Config) (int64, error) {
 	bounded, cancel := context.WithTimeout(ctx, engine.CatchUpLimit)
 	defer cancel()
-	answer, err := d.relay.Pulse(bounded, routeOf(config), link.Pulse{})
+	answer, err := d.relay.Pulse(bounded, peer.ToLeader(config), link.Pulse{})
 	for reached := false; err == nil && !reached; time.Sleep(pollInterval) {
 		var applied mysql.Set
 		applied, err = line.committed(bounded)

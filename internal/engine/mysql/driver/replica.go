@@ -1,12 +1,9 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"time"
 
 	"github.com/ballast-db/ballast/internal/engine"
@@ -14,7 +11,6 @@ import (
 	"github.com/ballast-db/ballast/internal/engine/mysql/history"
 	"github.com/ballast-db/ballast/internal/engine/mysql/link"
 	"github.com/ballast-db/ballast/internal/engine/peer"
-	"github.com/ballast-db/ballast/internal/layout"
 )
 
 const (
@@ -41,16 +37,8 @@ type replica struct {
 	failed time.Time
 }
 
-func routeOf(config engine.Config) peer.Route {
-	up := config.Upstream
-	return peer.Route{
-		Address: net.JoinHostPort(cmp.Or(up.IP, up.Host), strconv.Itoa(layout.PeerPort)),
-		Member:  config.Self.Key(), Leader: up.Member.Key(), Epoch: config.Epoch,
-	}
-}
-
 func (d *Driver) observeReplica(ctx context.Context) (seen engine.Observation, err error) {
-	route := routeOf(d.config)
+	route := peer.ToLeader(d.config)
 	if (d.phase != linked || route.Epoch != d.route.Epoch) && time.Since(d.failed) > relinkEvery {
 		err = d.settle(ctx)
 		if fault, ok := errors.AsType[*applyError](err); ok {
@@ -209,14 +197,14 @@ func (d *Driver) changeKind(ctx context.Context, route peer.Route, kind link.Kin
 func (d *Driver) Reach(ctx context.Context, config engine.Config) error {
 	err := d.writeKeys(config.Settings)
 	if err == nil {
-		_, err = d.relay.Pulse(ctx, routeOf(config), link.Pulse{})
+		_, err = d.relay.Pulse(ctx, peer.ToLeader(config), link.Pulse{})
 	}
 	return err
 }
 
 // Rewind implements engine.Driver. These engines cannot, so it fails if there is anything to drop.
 func (d *Driver) Rewind(ctx context.Context, config engine.Config) error {
-	if _, err := d.pulse(ctx, routeOf(config), link.Pulse{Received: d.had}); errors.Is(err, errDiverged) {
+	if _, err := d.pulse(ctx, peer.ToLeader(config), link.Pulse{Received: d.had}); errors.Is(err, errDiverged) {
 		return err
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/ballast-db/ballast/internal/engine/mysql/clerk"
 	"github.com/ballast-db/ballast/internal/engine/mysql/history"
 	"github.com/ballast-db/ballast/internal/engine/mysql/link"
+	"github.com/ballast-db/ballast/internal/engine/peer"
 )
 
 // Initialise implements engine.Driver.
@@ -72,7 +73,7 @@ func (d *Driver) Copy(ctx context.Context, dir string, config engine.Config) err
 	if err := d.writeKeys(config.Settings); err != nil {
 		return err
 	}
-	relay, route := link.NewRelay(&d.trust), routeOf(config)
+	relay, route := link.NewRelay(&d.trust), peer.ToLeader(config)
 	defer relay.Close()
 	before, err := relay.Pulse(ctx, route, link.Pulse{})
 	if err != nil {
@@ -108,7 +109,7 @@ func (d *Driver) clone(ctx context.Context, dir string, config engine.Config, re
 	if err != nil {
 		return err
 	}
-	port, err := relay.Open(ctx, routeOf(config), link.Copying)
+	port, err := relay.Open(ctx, peer.ToLeader(config), link.Copying)
 	if err != nil {
 		return err
 	}

@@ -50,6 +50,8 @@ type running struct {
 	resuming
 	follower *follower
 	noted    note
+	// fenced is the last epoch in which it has said how much it holds.
+	fenced int64
 }
 
 var _ engine.Driver = (*Driver)(nil)

@@ -31,6 +31,8 @@ type extent struct {
 	Bytes int64 `json:"bytes"`
 }
 
+func incrementName(number int64) string { return fmt.Sprintf("appendonly.aof.%d.incr.aof", number) }
+
 var incrementLine = regexp.MustCompile(`(?m)^file (\S+) seq (\d+) type i`)
 
 // lastFile fails where the engine would start empty, and say nothing of it.
@@ -109,7 +111,7 @@ func install(dir, snapshot string, position valkey.Position) error {
 	last, _ := lastFile(dir) // A new directory has none.
 	// The engine numbers bases and increments apart, and never has more of the first.
 	number := last.File + 1
-	base, increment := fmt.Sprintf("appendonly.aof.%d.base.rdb", number+1), fmt.Sprintf("appendonly.aof.%d.incr.aof", number)
+	base, increment := fmt.Sprintf("appendonly.aof.%d.base.rdb", number+1), incrementName(number)
 	in := func(name string) string { return filepath.Join(dir, logDir, name) }
 	manifest := fmt.Sprintf("file %s seq %d type i\n", increment, number)
 	err := errors.Join(os.MkdirAll(in(""), 0o700), atomicwriter.WriteFile(in(increment), nil, 0o600))
@@ -121,7 +123,7 @@ func install(dir, snapshot string, position valkey.Position) error {
 		err = atomicwriter.WriteFile(in(manifestFile), []byte(manifest), 0o600)
 	}
 	if err == nil {
-		err = syncDir(in(""))
+		err = syncPath(in(""))
 	}
 	if err != nil {
 		return err
@@ -135,10 +137,19 @@ func install(dir, snapshot string, position valkey.Position) error {
 	return errors.Join(err, writeNote(dir, position))
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path) //nolint:gosec // The path is the agent's own.
+// syncLog does now what the engine does once a second.
+func syncLog(dir string) error {
+	last, err := lastFile(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return syncPath(filepath.Join(dir, logDir, incrementName(last.File)))
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path) //nolint:gosec // The path is the agent's own.
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/engine/peer"
 	"github.com/ballast-db/ballast/internal/engine/valkey"
-	"github.com/ballast-db/ballast/internal/layout"
 	"github.com/ballast-db/ballast/internal/tunnel"
 )
 
@@ -35,13 +34,8 @@ type follower struct {
 	awaited *sighting
 }
 
-func routeOf(config engine.Config) peer.Route {
-	up := config.Upstream
-	return peer.Route{Address: net.JoinHostPort(cmp.Or(up.IP, up.Host), strconv.Itoa(layout.PeerPort)), Member: config.Self.Key(), Leader: up.Member.Key(), Epoch: config.Epoch}
-}
-
 func (d *Driver) follow(ctx context.Context, l *live, config engine.Config) {
-	route := routeOf(config)
+	route := peer.ToLeader(config)
 	if f := d.follower; f != nil && f.route.Load().Leader == route.Leader && f.route.Load().Epoch == route.Epoch {
 		f.route.Store(&route)
 		return
@@ -187,7 +181,7 @@ func (d *Driver) Reach(ctx context.Context, config engine.Config) error {
 	if err := d.trust.Set(config.Settings); err != nil {
 		return err
 	}
-	route := routeOf(config)
+	route := peer.ToLeader(config)
 	route.Member = ""
 	if said, err := d.send(ctx, route, pulse{}); err != nil || said.Stream != nil {
 		return err

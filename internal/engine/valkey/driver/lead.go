@@ -25,10 +25,14 @@ const tooMany = "99"
 // Promote implements engine.Driver.
 func (d *Driver) Promote(ctx context.Context, config engine.Config) error {
 	l, err := d.ensure(ctx, config)
-	if err == nil {
-		err = d.ascend(ctx, l, config)
-	}
 	if err != nil {
+		return err
+	}
+	// The others would copy it. The controller gives up on it instead, and compares them all again.
+	if l.base.OrMore && d.fenced != config.Epoch {
+		return errors.New("it has crashed since it was chosen, and may have less than it had then")
+	}
+	if err := d.ascend(ctx, l, config); err != nil {
 		return err
 	}
 	return d.admit(ctx, l, config.Settings, !config.Closed)
@@ -65,12 +69,15 @@ func (d *Driver) ascend(ctx context.Context, l *live, config engine.Config) erro
 	if err != nil {
 		return err
 	}
-	// After a crash it would otherwise lead on the files from before its last copy.
+	// The new stream outranks all that the others hold, so after a crash it must still have what it began with.
 	if err := d.child.Poll(ctx, func() (bool, error) {
 		now, err := l.read(ctx)
-		return now.saved, err
+		return now.saved && now.number("aof_buffer_length") == 0, err
 	}); err != nil {
 		return fmt.Errorf("writing the files for its copy of the data: %w", err)
+	}
+	if err := syncLog(d.container.Data); err != nil {
+		return err
 	}
 	stream := valkey.Stream{Epoch: config.Epoch}
 	if last.Epoch == config.Epoch {
@@ -94,6 +101,7 @@ func (d *Driver) Fence(ctx context.Context, config engine.Config, handover bool)
 	}
 	d.abandon()
 	position, err := d.isolate(ctx, l, handover)
+	d.fenced = config.Epoch
 	return position.Text(), err
 }
 
