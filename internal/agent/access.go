@@ -50,8 +50,7 @@ func (a *Agent) keepAccess(ctx context.Context) {
 func (a *Agent) admit(ctx context.Context, access engine.Access, leads bool) {
 	const lastingFailures = 4
 	for pause, settled, failures := accessRetry, false, 0; ctx.Err() == nil; pause = min(2*pause, driftEvery) {
-		start := time.Now()
-		changes, err := a.admitOnce(ctx, access, leads)
+		changes, start, err := a.admitOnce(ctx, access, leads)
 		if err = cmp.Or(err, a.driver.Expel(ctx)); ctx.Err() != nil {
 			return
 		}
@@ -78,15 +77,19 @@ func (a *Agent) admit(ctx context.Context, access engine.Access, leads bool) {
 }
 
 // admitOnce gives up its turn while the primary takes no writes, so that whoever asks for a login is told of that.
-func (a *Agent) admitOnce(ctx context.Context, access engine.Access, leads bool) (changes []string, err error) {
+// It returns when its last turn began.
+func (a *Agent) admitOnce(ctx context.Context, access engine.Access, leads bool) (changes []string, start time.Time, err error) {
 	err = process.Until(ctx, func() (bool, error) {
-		changes, err = holding(ctx, a.granting, func() ([]string, error) { return a.driver.Admit(ctx, access, leads) })
+		changes, err = holding(ctx, a.granting, func() ([]string, error) {
+			start = time.Now()
+			return a.driver.Admit(ctx, access, leads)
+		})
 		if errors.Is(err, engine.ErrNoWrites) {
 			return false, nil
 		}
 		return true, err
 	})
-	return changes, err
+	return changes, start, err
 }
 
 // repaired has the controller make an event of drift that has been put right.

@@ -37,3 +37,27 @@ func TestASlowFailureToAdmitIsTriedAgainSoon(t *testing.T) {
 		require.Equal(t, 20*time.Second+accessRetry, time.Since(start))
 	})
 }
+
+// shutDriver takes no writes until it opens, and tells of each look after that.
+type shutDriver struct {
+	idleDriver
+	opens time.Time
+	looks chan time.Time
+}
+
+func (d *shutDriver) Admit(context.Context, engine.Access, bool) ([]string, error) {
+	if time.Now().Before(d.opens) {
+		return nil, engine.ErrNoWrites
+	}
+	d.looks <- time.Now()
+	return nil, nil
+}
+
+func TestAWaitForWritesDoesNotPutOffTheNextLook(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		driver := &shutDriver{opens: time.Now().Add(20 * time.Second), looks: make(chan time.Time)}
+		go New("shop-0", "", &engine.Description{}, driver, slog.New(slog.DiscardHandler)).admit(t.Context(), engine.Access{}, true)
+		first, second := <-driver.looks, <-driver.looks
+		require.Equal(t, driftEvery, second.Sub(first))
+	})
+}
