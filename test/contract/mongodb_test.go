@@ -103,7 +103,7 @@ func TestAWriteWaitsForAMajority(test *testing.T) {
 		t.Seed()
 		writer, conn := t.Write(""), t.ConnectAs(t.LoginAt("shop-0"))
 		t.Step("one that only the primary has is never acknowledged, and goes when it is replaced", func(t *h.T) {
-			// What it sends would still arrive, since it streams its log unasked.
+			// It streams its log unasked.
 			heal, mend := t.Isolate("shop-0"), t.CutReplication("shop-0", "shop-1", "shop-2")
 			ended := conn.Begin(t.Engine.Put.Of("seed", "alone"))
 			t.AwaitNewPrimary("shop-0")

@@ -117,7 +117,8 @@ func (t *T) CutReplication(primary string, replicas ...string) func() {
 	}
 }
 
-// Isolate cuts a pod off from the other instances and the controller, but not from clients, until the result is called.
+// Isolate keeps a pod from hearing the other instances and the controller, but not clients, until the result is called.
+// What it sends still arrives.
 func (t *T) Isolate(pod string) func() {
 	t.Helper()
 	matches := []string{fmt.Sprintf("tcp dport { %d, %d }", layout.ControlPort, layout.ProbePort)}

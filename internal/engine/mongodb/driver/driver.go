@@ -46,8 +46,8 @@ type running struct {
 	blocked   bool
 	blockedIn int64
 	lags      map[string]lag
-	// gone are the hosts that the engine could not reach at the last look.
-	gone []string
+	// gone says of each host whether it was unreachable when its connections were last ended.
+	gone map[string]bool
 	// refused is when a change of the set last was.
 	refused time.Time
 }

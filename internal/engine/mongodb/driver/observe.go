@@ -80,17 +80,15 @@ func (d *Driver) Observe(ctx context.Context) (seen engine.Observation, err erro
 // dropStaleConnections ends the engine's pooled connections to a member that has gone or come back. One to an address
 // that has vanished would hold up replication for half a minute, once that member leads.
 func (d *Driver) dropStaleConnections(ctx context.Context, s *session, now status) {
-	var gone []string
+	if d.gone == nil {
+		d.gone = map[string]bool{}
+	}
 	for _, member := range now.Members {
-		isGone := member.State == unreachable
-		if isGone != slices.Contains(d.gone, member.Host) && s.admin(ctx, nil, "dropConnections", 1, "hostAndPort", bson.A{member.Host}) != nil {
-			isGone = !isGone // The next look tries again.
-		}
-		if isGone {
-			gone = append(gone, member.Host)
+		// If that fails, the next look tries again.
+		if gone := member.State == unreachable; gone != d.gone[member.Host] && s.admin(ctx, nil, "dropConnections", 1, "hostAndPort", bson.A{member.Host}) == nil {
+			d.gone[member.Host] = gone
 		}
 	}
-	d.gone = gone
 }
 
 func (d *Driver) preside(ctx context.Context, s *session, now status, seen *engine.Observation) error {

@@ -18,7 +18,8 @@ import (
 	"github.com/ballast-db/ballast/internal/topology"
 )
 
-// replay applies the log in batches, since the tool reads only a file. No transaction spans two pieces.
+// replay applies the log in batches, since the tool reads only a file. A piece is on disk whole before any of it is
+// applied, because its download may begin again. No transaction spans two pieces.
 func (s *scratch) replay(ctx context.Context) error {
 	const batchBytes = 64 << 20
 	dir := filepath.Join(s.dir, "replay")
