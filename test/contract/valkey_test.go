@@ -121,6 +121,9 @@ func TestAPrimaryThatRestartsWithLessNeverWipesItsReplicas(test *testing.T) {
 			heal()
 			resume(t)
 			recovered(t)
+			// Once it has caught up, its crash is not held against it.
+			t.Operate("switchover", chosen.Pod)
+			t.AwaitSettled()
 		})
 		writer = t.Write("")
 		t.Step("with no files, it does not start, and is replaced", func(t *h.T) {

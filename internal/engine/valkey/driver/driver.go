@@ -50,8 +50,8 @@ type running struct {
 	resuming
 	follower *follower
 	noted    note
-	// fenced is the last epoch in which it has said how much it holds.
-	fenced int64
+	// fenced is set once it has said how much it holds. One that is promoted without that has started since it was chosen.
+	fenced bool
 }
 
 var _ engine.Driver = (*Driver)(nil)

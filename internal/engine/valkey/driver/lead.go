@@ -29,7 +29,7 @@ func (d *Driver) Promote(ctx context.Context, config engine.Config) error {
 		return err
 	}
 	// The others would copy it. The controller gives up on it instead, and compares them all again.
-	if l.base.OrMore && d.fenced != config.Epoch {
+	if l.base.OrMore && !d.fenced {
 		return errors.New("it has crashed since it was chosen, and may have less than it had then")
 	}
 	if err := d.ascend(ctx, l, config); err != nil {
@@ -101,7 +101,7 @@ func (d *Driver) Fence(ctx context.Context, config engine.Config, handover bool)
 	}
 	d.abandon()
 	position, err := d.isolate(ctx, l, handover)
-	d.fenced = config.Epoch
+	d.fenced = true
 	return position.Text(), err
 }
 
