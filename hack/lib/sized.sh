@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The StorageClass "sized", whose volumes have a real limit and can grow. Each is a tmpfs inside its node, so it
-# takes memory, is lost with the node, and cannot be seen from outside it.
+# takes memory, and is lost with the node.
 
 # sized_volume NODE EVENT NAMESPACE NAME UID SIZE CAPACITY
 sized_volume() {

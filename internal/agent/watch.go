@@ -105,11 +105,11 @@ type room struct {
 }
 
 func (a *Agent) measureDisk() {
-	const leastFree = 32 << 20
+	const leastFree, lastFree = 32 << 20, 1 << 20
 	if free, total, err := space(a.root); err == nil && total > 0 {
 		a.disk.Store(&room{free, total})
 		a.publish(func(r *protocol.Report) {
-			r.Disk = protocol.Disk{Bytes: total, Percent: (total - free) / (total/10 + 1) * 10, Full: free < leastFree}
+			r.Disk = protocol.Disk{Bytes: total, Percent: (total - free) / (total/10 + 1) * 10, Full: free < leastFree, Spent: free < lastFree}
 		})
 	}
 }

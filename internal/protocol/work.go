@@ -40,8 +40,9 @@ type Repair struct {
 type Disk struct {
 	Bytes   int64 `json:"bytes"`
 	Percent int64 `json:"percent"`
-	// Full is set if the engine cannot count on writing its log.
-	Full bool `json:"full,omitempty"`
+	// Full is set if the engine cannot count on writing its log, and Spent if writes fail or are about to, whatever it says.
+	Full  bool `json:"full,omitempty"`
+	Spent bool `json:"spent,omitempty"`
 }
 
 // Cargo is what a piece of work needs that has no place in the record, for its size or its secrets.

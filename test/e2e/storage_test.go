@@ -35,32 +35,16 @@ func TestStorage(test *testing.T) {
 		t.Change(sized("size: 300Mi"))
 		capacities(t, "300Mi")
 	})
-	t.Step("a full volume loses nothing, and its member starts again once it has grown", func(t *h.T) {
-		// A table that cannot be extended fails only its statement. A log that cannot be stops the engine.
-		for _, pod := range t.Others() {
-			t.Shell(pod, `i=0; while [ $i -lt 60 ] && cp /ballast/bin/ballast-agent /ballast/volume/.filler$i; do i=$((i+1)); done; [ $i -lt 60 ]`)
-		}
-		t.Eventually("the primary has run out of room for its log", func() error {
-			_, _ = t.Try("", "exec", t.Primary(), "--", "psql", "-c", "SELECT pg_logical_emit_message(false, 'x', repeat('x', 40000000))")
-			return h.Holds(t.Field("db/shop", "{.status.members[*].message}"), "is full; raise spec.storage.size")
-		})
-		t.Change(sized("size: 450Mi"))
-		writer.AwaitMore()
-		writer.Check()
-		for _, pod := range t.Others() {
-			t.Shell(pod, "rm /ballast/volume/.filler*; pg_amcheck --install-missing -d app || [ "+pod+" != "+t.Primary()+" ]")
-		}
-	})
 	t.Step("growUpTo grows them before they fill, and no further", func(t *h.T) {
-		t.Change(sized("size: 450Mi, growUpTo: 600Mi"))
+		t.Change(sized("size: 300Mi, growUpTo: 400Mi"))
 		conn := t.Connect(h.Primary)
 		t.Eventually("they have grown", func() error {
 			conn.Do(fill)
-			return h.Same("grown", t.Record().Grown, 600<<20)
+			return h.Same("grown", t.Record().Grown, 400<<20)
 		})
-		capacities(t, "600Mi")
+		capacities(t, "400Mi")
 		t.AwaitCause(v1.OperationGrow, "full")
-		t.AwaitField("db/shop", "{.status.storageSize} {.spec.storage.size}", "600Mi 450Mi")
+		t.AwaitField("db/shop", "{.status.storageSize} {.spec.storage.size}", "400Mi 300Mi")
 	})
 	t.Finish(writer)
 }

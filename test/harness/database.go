@@ -3,6 +3,8 @@ package harness
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -152,7 +154,14 @@ func (t *T) VolumePath(pod string) string {
 
 func (t *T) claimPath(claim string) string {
 	t.Helper()
-	return t.Field("pv/"+t.Field("pvc/"+claim, "{.spec.volumeName}"), "{.spec.local.path}")
+	volume := strings.Fields(t.Field("pv/"+t.Field("pvc/"+claim, "{.spec.volumeName}"), "{.spec.local.path} {.spec.storageClassName} {.spec.nodeAffinity..values[0]}"))
+	if volume[1] != "sized" {
+		return volume[0]
+	}
+	// It is mounted only inside its node.
+	node, err := os.ReadFile(State(volume[2] + ".pid"))
+	t.OK(err)
+	return filepath.Join("/proc", strings.TrimSpace(string(node)), "root", volume[0])
 }
 
 // Shell runs a script in a pod's database container.

@@ -119,8 +119,8 @@ func (f facts) agentWait(instance control.Instance) wait {
 	case known && name == state.Primary.Pod && !instance.Is(state.Primary) && len(state.Rules) > 0:
 		return waitFor("PrimaryVolumeLost", "%s no longer has the primary's volume, and will not start in its place; "+
 			"if no failover follows, see docs/failover.md", name)
-	case report.Disk.Full && (!report.Serving || report.Problem != "" || instance.Refusal != ""):
-		return waitFor("VolumeFull", "the volume of %s is full; raise spec.storage.size, and it starts again once that has grown", name)
+	case report.Disk.Spent || report.Disk.Full && (!report.Serving || report.Problem != "" || instance.Refusal != ""):
+		return waitFor("VolumeFull", "the volume of %s is full; raise spec.storage.size, and it goes on once that has grown", name)
 	case report.VolumeFault != "":
 		return waitFor("InstanceFailing", "%s: %s", name, report.VolumeFault)
 	case instance.Refusal != "":

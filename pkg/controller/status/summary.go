@@ -119,7 +119,7 @@ func join(waits []wait) wait {
 		switch {
 		case w.Reason == "Paused":
 			return -1
-		case w.Stalled:
+		case w.Stalled || w.Reason == "VolumeFull":
 			return 0
 		case w.Reason != "Waiting":
 			return 1
@@ -168,6 +168,9 @@ func (f facts) unavailable(members []wait) wait {
 	}
 	if primary == nil || !f.instances[ordinal].InService() {
 		return waitFor("PrimaryDown", "the primary does not serve: %s", members[ordinal].Message)
+	}
+	if primary.Disk.Spent {
+		return members[ordinal]
 	}
 	rule := state.Rule()
 	if rule == nil {
