@@ -24,7 +24,7 @@ func (a *app) shell() *cobra.Command {
 		to     route
 	)
 	command := a.command("shell DATABASE [-- CLIENT_ARGUMENTS]", "Run the engine's client on a login that expires; read-only unless you ask for more",
-		"shell shop\nshell shop --access Owner < schema.sql\nshell shop --replica -- -c 'SELECT count(*) FROM orders'   # with MySQL or MariaDB, -e",
+		"shell shop\nshell shop --access Owner < schema.sql\nshell shop --replica -- -c 'SELECT count(*) FROM orders'   # with MySQL or MariaDB, -e; with MongoDB, --eval",
 		func(ctx context.Context, args []string) error { return a.runClient(ctx, args[0], wanted, to, args[1:]) })
 	wanted.addFlags(command)
 	a.routing(command, &to)
@@ -61,6 +61,7 @@ func (a *app) runClient(ctx context.Context, name string, wanted login, to route
 			fmt.Fprintln(a.errOut, "To write, add --access ReadWrite, or --access Owner to change the schema too.")
 		}
 	}
+	way.Arguments = args
 	command, env := description.Client(way)
 	return a.execute(ctx, append(command, args...), append(description.Unsteered(os.Environ()), env...))
 }

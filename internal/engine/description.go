@@ -108,6 +108,8 @@ type Way struct {
 	Address, Port string
 	// ServerName is on the server's certificate, which the file CA vouches for.
 	ServerName, CA string
+	// Arguments are the user's, which will follow the client's command.
+	Arguments []string
 }
 
 // Unsteered returns an environment without what would lead the engine's client elsewhere.

@@ -29,7 +29,9 @@ func inShell(t *h.T, statement string, flags ...string) string {
 		command, _, _ := strings.Cut(statement, " => ")
 		return t.Say(slices.Concat([]string{"shell", "shop"}, flags, []string{"--"}, h.Arguments(command))...)
 	case t.Is("mongodb"):
-		t.Skip("conda-forge has no mongosh")
+		command, _, _ := strings.Cut(statement, " => ")
+		script := "db.runCommand(" + command + ").cursor.firstBatch.map(found => found._id).join()"
+		return t.Say(slices.Concat([]string{"shell", "shop"}, flags, []string{"--", "--eval", script})...)
 	}
 	return t.Say(slices.Concat([]string{"shell", "shop"}, flags, []string{"--"}, t.Engine.Batch, []string{statement})...)
 }

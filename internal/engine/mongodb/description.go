@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,10 +80,17 @@ func keys(login engine.Login, host string, members []string) map[string]string {
 	}
 }
 
+// script matches an argument after which mongosh is meant to end.
+var script = regexp.MustCompile(`^(--eval|--file|-f)(=|$)|\.(js|mongodb)$`)
+
 // client keeps the password off the command line.
 func client(way engine.Way) (command, env []string) {
 	direct := strings.Replace(uri(way.Login, "directConnection=true&tlsCAFile="+url.QueryEscape(way.CA), way.ServerName), Address(way.ServerName), net.JoinHostPort(way.ServerName, way.Port), 1)
-	return []string{"mongosh", "--nodb", "--quiet", "--shell", "--eval", "void (db = connect(process.env.MONGODB_URI))"}, []string{"MONGODB_URI=" + direct}
+	command = []string{"mongosh", "--nodb", "--quiet", "--eval", "void (db = connect(process.env.MONGODB_URI))"}
+	if !slices.ContainsFunc(way.Arguments, script.MatchString) {
+		command = append(command, "--shell")
+	}
+	return command, []string{"MONGODB_URI=" + direct}
 }
 
 // Position is the text of a timestamp in the oplog.
