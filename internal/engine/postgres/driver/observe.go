@@ -84,6 +84,9 @@ func (d *Driver) observeReplica(ctx context.Context) (seen engine.Observation, p
 		Paused   bool
 	}](ctx, d, `SELECT coalesce((SELECT pid FROM pg_stat_wal_receiver WHERE status = 'streaming' AND received_tli = $1), 0),
 		pg_last_wal_replay_lsn()::text, pg_is_wal_replay_paused()`, d.config.Epoch)
+	if err == nil {
+		err = d.dropTornFork(ctx, state[0].Replayed)
+	}
 	if err != nil {
 		return seen, false, err
 	}

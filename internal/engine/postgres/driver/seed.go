@@ -91,6 +91,16 @@ func checkLogIsWhole(pgdata string) error {
 	if err != nil || match == nil {
 		return err
 	}
+	_, history, _, err := timelines(filepath.Join(pgdata, "pg_wal")).last()
+	forks, invalid := parseHistory(history)
+	if err != nil || invalid != nil {
+		return errors.Join(err, invalid)
+	}
+	for _, fork := range forks {
+		// pg_rewind keeps the segment in which the first record past the fork ends, but not those in between.
+		last := segmentName(fork.Epoch, nil, fork.Piece)
+		paths = slices.DeleteFunc(paths, func(path string) bool { return filepath.Base(path)[:8] == last[:8] && filepath.Base(path) > last })
+	}
 	var segments []string
 	for _, path := range paths {
 		if segment := filepath.Base(path)[8:]; segment >= string(match[1]) {

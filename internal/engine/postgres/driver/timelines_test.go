@@ -41,4 +41,12 @@ func TestARewindWithAGapInItsLogIsAFailure(t *testing.T) {
 	require.ErrorContains(t, checkLogIsWhole(pgdata), "0000000100000000")
 	add("000000020000000100000000")
 	require.NoError(t, checkLogIsWhole(pgdata))
+
+	// What is left of the old timeline past its fork neither makes a gap nor fills one.
+	require.NoError(t, os.WriteFile(pgdata+"/pg_wal/00000002.history", []byte("1\t0/FF000100\tno recovery target specified\n"), 0o600))
+	add("000000010000000100000003")
+	require.NoError(t, checkLogIsWhole(pgdata))
+	add("000000010000000100000002")
+	add("000000020000000100000004")
+	require.ErrorContains(t, checkLogIsWhole(pgdata), "0000000100000002")
 }
