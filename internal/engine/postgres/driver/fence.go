@@ -33,14 +33,6 @@ func (d *Driver) Fence(ctx context.Context, config engine.Config, handover bool)
 			return topology.Position(match[1]), nil
 		}
 	}
-	end, err := d.detach(ctx, config)
-	if err != nil {
-		return "", err
-	}
-	// The candidate does this too, since the others would get the same part from it.
-	if dropped, err := d.dropTornEnd(ctx); err != nil || !dropped {
-		return end, err
-	}
 	return d.detach(ctx, config)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/ballast-db/ballast/internal/archive"
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/topology"
 )
@@ -47,9 +48,20 @@ func (d *Driver) observePrimary(ctx context.Context) (engine.Observation, error)
 		Lag         int64
 		Holds       bool
 	}
+	forks, err := d.timelines().forks(d.config.Epoch)
+	if err != nil {
+		return engine.Observation{}, err
+	}
+	fork := archive.Fork{Position: "0/0"}
+	if len(forks) > 0 {
+		fork = forks[len(forks)-1]
+	}
+	// A replica that has not replayed past the fork may have skipped its segment, for a record that was torn there.
 	senders, err := rows[sender](ctx, d, `SELECT pid, application_name, reply_time::text, (pg_current_wal_lsn() - replay_lsn)::bigint,
 		coalesce(flush_lsn >= $1::text::pg_lsn, false) FROM pg_stat_replication
-		WHERE state = 'streaming' AND replay_lsn IS NOT NULL AND reply_time IS NOT NULL AND usename = $2`, d.barrier, engine.ReplicationUser)
+		WHERE state = 'streaming' AND replay_lsn IS NOT NULL AND reply_time IS NOT NULL AND usename = $2
+		AND (replay_lsn > $3::text::pg_lsn OR flush_lsn > $3::text::pg_lsn AND flush_lsn - '0/0' < $4::bigint)`,
+		d.barrier, engine.ReplicationUser, string(fork.Position), (fork.Piece+1)*segmentBytes)
 	if err != nil {
 		return engine.Observation{}, err
 	}
@@ -85,7 +97,7 @@ func (d *Driver) observeReplica(ctx context.Context) (seen engine.Observation, p
 	}](ctx, d, `SELECT coalesce((SELECT pid FROM pg_stat_wal_receiver WHERE status = 'streaming' AND received_tli = $1), 0),
 		pg_last_wal_replay_lsn()::text, pg_is_wal_replay_paused()`, d.config.Epoch)
 	if err == nil {
-		err = d.dropTornFork(ctx, state[0].Replayed)
+		err = d.dropTornRecord(ctx, state[0].Replayed)
 	}
 	if err != nil {
 		return seen, false, err

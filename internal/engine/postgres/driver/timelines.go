@@ -2,7 +2,9 @@ package driver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,6 +58,15 @@ func formatHistory(forks []archive.Fork) string {
 		fmt.Fprintf(&history, "%d\t%s\tno recovery target specified\n", fork.Epoch, fork.Position)
 	}
 	return cmp.Or(history.String(), "# This history begins with a restore.\n")
+}
+
+// forks returns where a timeline's history left each earlier one, or nothing if the member lacks that history.
+func (t timelines) forks(number int64) ([]archive.Fork, error) {
+	history, err := os.ReadFile(t.path(number))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return parseHistory(string(history))
 }
 
 // last returns the newest timeline that was used, its history, and the unused files after it.

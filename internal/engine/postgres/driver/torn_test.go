@@ -10,30 +10,29 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlyARecordThatCannotBeWholeIsDropped(t *testing.T) {
+func TestOnlyTheLengthOfATornRecordIsErased(t *testing.T) {
 	const base, length = 5 * segmentBytes, 2 * segmentBytes
 	for name, c := range map[string]struct {
-		start, lengthAt, end, written uint64
-		dropped                       bool
+		start, lengthAt, written uint64
+		erased                   bool
 	}{
-		"within a page":         {800, 800, segmentBytes, base, true},
-		"at a page's start":     {pageBytes, pageBytes + 24, segmentBytes, base, true},
-		"at a segment's start":  {0, 40, segmentBytes, base, true},
-		"received in full":      {800, 800, 3 * segmentBytes, base, false},
-		"in a recycled segment": {800, 800, 800, base - segmentBytes, false},
+		"within a page":         {800, 800, base, true},
+		"at a page's start":     {pageBytes, pageBytes + 24, base, true},
+		"at a segment's start":  {0, 40, base, true},
+		"in a recycled segment": {800, 800, base - segmentBytes, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path, content := filepath.Join(t.TempDir(), "segment"), bytes.Repeat([]byte{0xFF}, segmentBytes)
 			binary.NativeEndian.PutUint32(content[c.lengthAt:], length)
 			binary.NativeEndian.PutUint64(content[segmentBytes-pageBytes+8:], c.written+segmentBytes-pageBytes)
 			require.NoError(t, os.WriteFile(path, content, 0o600))
-			for _, want := range []bool{c.dropped, false} {
+			for _, want := range []bool{c.erased, false} {
 				stopped := false
-				dropped, err := dropTorn(path, base+c.start, base+c.end, func() { stopped = true })
+				erased, err := eraseLength(path, base+c.start, func() { stopped = true })
 				require.NoError(t, err)
-				require.Equal(t, []bool{want, want}, []bool{dropped, stopped})
+				require.Equal(t, []bool{want, want}, []bool{erased, stopped})
 			}
-			if c.dropped {
+			if c.erased {
 				clear(content[c.lengthAt:][:4])
 			}
 			after, err := os.ReadFile(path)
