@@ -37,6 +37,11 @@ func (c *Child) Ended() bool {
 	}
 }
 
+// Killed reports whether it has ended on SIGKILL.
+func (c *Child) Killed() bool {
+	return c.Ended() && c.status.Signaled() && c.status.Signal() == syscall.SIGKILL
+}
+
 // Wait returns once the child has ended, with an error unless it succeeded.
 func (c *Child) Wait() error {
 	<-c.done

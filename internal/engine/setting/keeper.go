@@ -18,6 +18,7 @@ type Keeper struct {
 	rejected string
 	// retrying is set from BackOut until the next start, and doubted from then until that start has served.
 	retrying, doubted, served bool
+	kills                     Kills
 }
 
 // Use picks the settings of the next start. It must be called first.
@@ -38,8 +39,8 @@ func (k *Keeper) Start(wanted engine.Parameters) engine.Parameters {
 }
 
 // BackOut takes why the last start failed, and reports whether another, with the last good set, is worth trying.
-func (k *Keeper) BackOut(cause error) bool {
-	if k.served || maps.Equal(k.started, k.good) {
+func (k *Keeper) BackOut(cause error, killed bool) bool {
+	if k.served || maps.Equal(k.started, k.good) || killed && k.kills.Excuse() {
 		return false
 	}
 	k.using, k.rejected, k.retrying = k.good, cause.Error(), true
@@ -56,7 +57,7 @@ func (k *Keeper) choose(wanted engine.Parameters) {
 // Apply has give bring the running server to Using, and say what it has refused of that. A refusal is no error: the
 // last good set stays in force, and Tuning says why.
 func (k *Keeper) Apply(wanted engine.Parameters, give func() (refusal string, err error)) error {
-	k.served, k.doubted = true, false
+	k.served, k.doubted, k.kills = true, false, Kills{}
 	k.choose(wanted)
 	refusal, err := give()
 	if refusal != "" && !maps.Equal(k.using, k.good) {

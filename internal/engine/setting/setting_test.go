@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -70,12 +72,30 @@ func TestATuner(t *testing.T) {
 		_, _, container := started(t)
 		tuner := NewTuner(container, table(), nil)
 		require.Equal(t, bad, tuner.Start(bad))
-		require.True(t, tuner.BackOut(errors.New("out of memory")))
+		require.True(t, tuner.BackOut(errors.New("out of memory"), false))
 		require.Equal(t, good, tuner.Start(bad))
 		require.Equal(t, "out of memory", tuner.keeper.Tuning().Rejected)
-		require.False(t, tuner.BackOut(errors.New("no space")))
+		require.False(t, tuner.BackOut(errors.New("no space"), false))
 		require.Equal(t, bad, tuner.Start(bad))
 		require.Empty(t, tuner.keeper.Tuning().Rejected)
+	})
+	t.Run("blames the parameters for a start that is killed only if that goes on", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			tuner, s, _ := started(t)
+			killed := func(set engine.Parameters) bool {
+				require.Equal(t, set, tuner.Start(set))
+				return tuner.BackOut(errors.New("killed"), true)
+			}
+			require.False(t, killed(bad))
+			require.False(t, killed(bad))
+			require.NoError(t, tuner.Apply(t.Context(), s, tuner.Start(bad)))
+			time.Sleep(killPatience)
+
+			next := engine.Parameters{"threads": "3"}
+			require.False(t, killed(next), "kills before it served do not count")
+			time.Sleep(killPatience)
+			require.True(t, killed(next))
+		})
 	})
 	t.Run("counts no setting as good that the server has yet to start with", func(t *testing.T) {
 		tuner, s, container := started(t)

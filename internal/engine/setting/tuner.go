@@ -42,7 +42,7 @@ func (t *Tuner) Start(wanted engine.Parameters) engine.Parameters {
 }
 
 // BackOut is as in Keeper.
-func (t *Tuner) BackOut(cause error) bool { return t.keeper.BackOut(cause) }
+func (t *Tuner) BackOut(cause error, killed bool) bool { return t.keeper.BackOut(cause, killed) }
 
 // Apply gives the server what it can take without a restart.
 func (t *Tuner) Apply(ctx context.Context, server Server, wanted engine.Parameters) error {

@@ -66,7 +66,7 @@ func (d *Driver) Run(ctx context.Context, config engine.Config) error {
 		}
 	}
 	err := d.boot(ctx, config)
-	if err != nil && d.child.Ended() && d.tuner.BackOut(err) {
+	if err != nil && d.child.Ended() && d.tuner.BackOut(err, d.child.Killed()) {
 		d.Stop(ctx)
 		err = d.boot(ctx, config)
 	}

@@ -38,7 +38,7 @@ func (d *Driver) ensure(ctx context.Context, config engine.Config) (*session, er
 		}
 	}
 	err := d.boot(ctx, config, certificates)
-	if err != nil && d.child.Ended() && d.tuner.BackOut(err) {
+	if err != nil && d.child.Ended() && d.tuner.BackOut(err, d.child.Killed()) {
 		d.Stop(ctx)
 		err = d.boot(ctx, config, certificates)
 	}

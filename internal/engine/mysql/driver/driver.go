@@ -93,7 +93,7 @@ func (d *Driver) ensure(ctx context.Context, config engine.Config) error {
 		return err
 	}
 	err := d.boot(ctx, config)
-	if err != nil && d.child.Ended() && d.tuner.BackOut(err) {
+	if err != nil && d.child.Ended() && d.tuner.BackOut(err, d.child.Killed()) {
 		d.kill()
 		err = d.boot(ctx, config)
 	}

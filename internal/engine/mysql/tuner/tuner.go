@@ -52,4 +52,4 @@ func (t *Tuner) Options(config engine.Config) string {
 }
 
 // BackOut is as in setting.Keeper.
-func (t *Tuner) BackOut(cause error) bool { return t.keeper.BackOut(cause) }
+func (t *Tuner) BackOut(cause error, killed bool) bool { return t.keeper.BackOut(cause, killed) }

@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/ballast-db/ballast/internal/engine"
 	"github.com/ballast-db/ballast/internal/engine/postgres"
+	"github.com/ballast-db/ballast/internal/engine/setting"
 )
 
 // tuning is how a member stands with the users' parameters. A set counts as good only once the server has taken a new
@@ -26,6 +28,7 @@ type tuning struct {
 	started, raised engine.Parameters
 	// reverted says what ALTER SYSTEM had set, until that has been reported.
 	reverted []string
+	kills    setting.Kills
 }
 
 func (d *Driver) table() postgres.Table { return postgres.Settings(d.series()) }
@@ -69,7 +72,9 @@ func (d *Driver) backOut(ctx context.Context, failure error) bool {
 	}
 	select {
 	case <-d.Exited():
-		if d.served {
+		// The postmaster gives up when its startup process is killed.
+		killed := d.postmaster.Killed() || strings.Contains(d.postmaster.Said(), "terminated by signal 9")
+		if d.served || killed && d.kills.Excuse() {
 			return false
 		}
 		d.rejected = complaint(d.postmaster.Said())
@@ -93,7 +98,7 @@ func spoilsSessions(err error) bool {
 
 // proven notes that the server has taken a session. That says nothing of the settings that it reads only when it starts.
 func (d *Driver) proven() {
-	d.served = true
+	d.served, d.kills = true, setting.Kills{}
 	if good := d.table().Compare(d.started, d.using).Reload(d.started, d.using); !maps.Equal(good, d.good) {
 		d.good = good
 		d.container.KeepParameters(good)

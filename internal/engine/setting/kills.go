@@ -1,0 +1,17 @@
+package setting
+
+import "time"
+
+const killPatience = 30 * time.Second
+
+// Kills tells a start that happened to be killed from parameters that take more memory than there is, which get every
+// start killed. It is to be zeroed once the server has served.
+type Kills struct{ first time.Time }
+
+// Excuse notes that a start was killed, and reports whether it is too soon to blame the parameters.
+func (k *Kills) Excuse() bool {
+	if k.first.IsZero() {
+		k.first = time.Now()
+	}
+	return time.Since(k.first) < killPatience
+}
